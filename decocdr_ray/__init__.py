@@ -1,0 +1,1 @@
+"""Cross-domain recommendation that leaves local data on the device."""

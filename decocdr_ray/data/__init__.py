@@ -1,0 +1,1 @@
+"""Reading logs into one event schema, and generating synthetic ones."""

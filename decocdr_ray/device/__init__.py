@@ -1,0 +1,1 @@
+"""One person's side. Only reports leave it."""

@@ -1,0 +1,1 @@
+"""Maps the per-shard functions of the other packages over a Ray cluster."""

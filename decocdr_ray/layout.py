@@ -1,0 +1,90 @@
+"""Where everything lies in a run folder. Nothing under `cloud/` may depend on a local log,
+except for randomized reports and what is trained on them."""
+
+from dataclasses import dataclass
+
+from decocdr_ray.storage import Location
+
+# Users are spread over this many shards whatever the size of the logs: a count that followed
+# the size would tell the cloud how large the local logs are.
+SHARDS = 16
+
+
+def _shard_file(folder: Location, shard: int) -> Location:
+    return folder / f"shard-{shard:02d}.parquet"
+
+
+@dataclass(frozen=True)
+class CloudFolder:
+    """All that the provider holds. Serving needs nothing else."""
+
+    root: Location
+
+    @property
+    def items(self) -> Location:
+        return self.root / "items.parquet"
+
+    @property
+    def profiles(self) -> Location:
+        return self.root / "profiles.parquet"
+
+    @property
+    def models(self) -> Location:
+        return self.root / "models"
+
+    @property
+    def signing_key(self) -> Location:
+        return self.root / "signing.key"
+
+    @property
+    def episodes(self) -> Location:
+        """Training examples, kept from the first step until the last feedback round."""
+        return self.root / "episodes"
+
+    def events(self, shard: int) -> Location:
+        return _shard_file(self.root / "events", shard)
+
+    def simulated_reports(self, shard: int) -> Location:
+        return _shard_file(self.root / "simulated-reports", shard)
+
+
+@dataclass(frozen=True)
+class DevicesFolder:
+    """What simulated devices keep to themselves."""
+
+    root: Location
+
+    @property
+    def items(self) -> Location:
+        return self.root / "items.parquet"
+
+    @property
+    def noise_seed(self) -> Location:
+        return self.root / "noise.seed"
+
+    def events(self, shard: int) -> Location:
+        return _shard_file(self.root / "events", shard)
+
+    def states(self, shard: int) -> Location:
+        return _shard_file(self.root / "states", shard)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Location
+
+    @property
+    def cloud(self) -> CloudFolder:
+        return CloudFolder(self.root / "cloud")
+
+    @property
+    def devices(self) -> DevicesFolder:
+        return DevicesFolder(self.root / "devices")
+
+    @property
+    def summary(self) -> Location:
+        return self.root / "run.json"
+
+    @property
+    def log(self) -> Location:
+        return self.root / "fit.log"

@@ -1,0 +1,1 @@
+"""The papers' networks as plain torch modules."""

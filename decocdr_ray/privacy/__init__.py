@@ -1,0 +1,1 @@
+"""The mechanism and the budget that every report passes."""
