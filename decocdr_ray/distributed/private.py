@@ -1,0 +1,102 @@
+"""A Ray of one's own: on loopback, behind a fresh token, and gone without a trace afterwards."""
+
+import os
+import secrets
+import signal
+import socket
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import ray
+from ray._private import ray_constants
+from ray._private.node import Node
+from ray._private.services import psutil  # Ray ships its own copy
+from ray._raylet import AuthenticationTokenLoader, Config
+
+from decocdr_ray.distributed import overrides
+
+# A socket's path may have 103 bytes, of which Ray takes about 68.
+_LONGEST_PARENT_FOLDER = 20
+
+
+@contextmanager
+def short_lived_folder() -> Iterator[Path]:
+    """A folder that only its owner can read, with a path short enough for Unix sockets."""
+    parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+    if len(os.fsencode(parent)) > _LONGEST_PARENT_FOLDER:
+        parent = "/tmp"
+    Path(parent).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True) as path:
+        yield Path(path)
+
+
+@contextmanager
+def private_ray(variables: Mapping[str, str]) -> Iterator[None]:
+    """Start a one-node Ray whose processes see `variables`, and connect this process to it."""
+    with ExitStack() as on:
+        folder = on.enter_context(short_lived_folder())
+        token = folder / "token"
+        token.write_text(secrets.token_hex(32))
+
+        on.callback(_reload_token)
+        on.enter_context(overrides.variables({**variables, **_safe_variables(token)}))
+        _reload_token()
+        # Ray read this one when it was imported.
+        on.enter_context(overrides.attribute(ray_constants, "ENABLE_RAY_CLUSTER", False))
+
+        others = set(psutil.Process().children())
+        try:
+            _start(folder)
+        finally:  # an interrupted start leaves processes that Ray itself has lost track of
+            on.callback(_stop, set(psutil.Process().children()) - others)
+        yield
+
+
+def _safe_variables(token: Path) -> dict[str, str | None]:
+    interfaces = [name for _, name in socket.if_nameindex()]
+    return {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this means "bind loopback"
+        "GLOO_SOCKET_IFNAME": "lo0" if "lo0" in interfaces else "lo",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": None,
+        "RAY_AUTH_TOKEN_PATH": str(token),
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }
+
+
+def _start(folder: Path) -> None:
+    # Even without a dashboard Ray starts the dashboard's process, for usage statistics alone.
+    # With those off, it still asks three clouds' metadata addresses where it is. There is no
+    # switch for that, so the process is left out. One node needs no autoscaler either.
+    with (
+        overrides.attribute(Node, "start_api_server", lambda *_, **__: None),
+        overrides.attribute(Node, "start_monitor", lambda *_, **__: None),
+    ):
+        ray.init(address="local", include_dashboard=False, _temp_dir=str(folder))
+
+
+def _stop(started: set[psutil.Process]) -> None:
+    with (
+        overrides.signal_handler(signal.SIGINT, signal.SIG_IGN),  # a second Ctrl-C must not
+        overrides.signal_handler(signal.SIGTERM, signal.SIG_IGN),  # leave half a cluster behind
+    ):
+        # Listed first: once their parents are gone, workers can't be told from anyone else's.
+        processes = set(started)
+        for process in started:
+            with suppress(psutil.NoSuchProcess):
+                processes.update(process.children(recursive=True))
+        try:
+            ray.shutdown()
+        finally:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            psutil.wait_procs(started, timeout=5)
+
+
+def _reload_token() -> None:
+    """Ray keeps the first token that it saw in a process."""
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()

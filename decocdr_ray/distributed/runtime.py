@@ -1,0 +1,79 @@
+"""The one way into Ray, on a laptop and on a cluster."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import ray
+from ray._private import ray_constants
+from ray.exceptions import AuthenticationError
+
+from decocdr_ray.distributed import overrides
+from decocdr_ray.distributed.private import private_ray
+from decocdr_ray.distributed.quiet import ray_output_to
+from decocdr_ray.errors import DecocdrError
+
+# A variable that the caller has set wins over these.
+_TUNING = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # every report waits for a poll; Ray's is 2 s
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process to start for every trainer
+    "RAY_worker_niceness": "0",  # at Ray's 15, any other busy process starves the workers
+}
+
+
+@contextmanager
+def ray_session(
+    address: str | None = None, *, log: Path, variables: Mapping[str, str] | None = None
+) -> Iterator[None]:
+    """Have Ray ready inside the block, with its output appended to `log`.
+
+    A Ray that this process is connected to already is used and left running. Otherwise this
+    connects to `address` or to $RAY_ADDRESS, and with neither it starts a private Ray, whose
+    processes also get the environment `variables`.
+    """
+    address = address or os.environ.get("RAY_ADDRESS")
+    tuning = {name: os.environ.get(name, value) for name, value in _TUNING.items()}
+    with ExitStack() as on:
+        on.enter_context(overrides.variables(tuning))
+        on.enter_context(ray_output_to(log))
+        if not ray.is_initialized():
+            on.enter_context(_exit_on_sigterm())
+            on.enter_context(overrides.kept_variables("PYTHONBREAKPOINT"))  # Ray sets it
+            # Under `uv run`, Ray would upload the current folder and move the workers into it.
+            on.enter_context(
+                overrides.attribute(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
+            )
+            if address in (None, "", "local"):
+                on.enter_context(private_ray(variables or {}))
+            else:
+                on.enter_context(_connection(str(address)))
+        yield
+
+
+@contextmanager
+def _exit_on_sigterm() -> Iterator[None]:
+    """Unwind as Ctrl-C does, with the usual exit status, and keep Ray's own handler out."""
+    with (
+        overrides.signal_handler(signal.SIGTERM, lambda number, _: sys.exit(128 + number)),
+        overrides.attribute(ray._private.utils, "set_sigterm_handler", lambda _: None),
+    ):
+        yield
+
+
+@contextmanager
+def _connection(address: str) -> Iterator[None]:
+    try:
+        ray.init(address=address)
+    except AuthenticationError as error:
+        raise DecocdrError(
+            f"the Ray cluster at {address} wants its token: set RAY_AUTH_TOKEN_PATH"
+        ) from error
+    except (ConnectionError, ValueError) as error:
+        raise DecocdrError(f"no Ray cluster answers at {address}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
