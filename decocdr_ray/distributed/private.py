@@ -51,6 +51,7 @@ def private_ray(variables: Mapping[str, str]) -> Iterator[None]:
             _start(folder)
         finally:  # an interrupted start leaves processes that Ray itself has lost track of
             on.callback(_stop, set(psutil.Process().children()) - others)
+        on.enter_context(_lean_trainers())
         yield
 
 
@@ -75,6 +76,23 @@ def _start(folder: Path) -> None:
         overrides.attribute(Node, "start_monitor", lambda *_, **__: None),
     ):
         ray.init(address="local", include_dashboard=False, _temp_dir=str(folder))
+
+
+@contextmanager
+def _lean_trainers() -> Iterator[None]:
+    """Drop two ways in which Ray Train tidies up a cluster that outlives its driver.
+
+    Its cleaner actor waits 12 s for the dashboard at the end of every fit. Its Ctrl-C handler
+    exits with status 0, and stays in place after the fit.
+    """
+    from ray.train.v2._internal.execution.callback import ControllerCallback
+    from ray.train.v2.api import data_parallel_trainer as train
+
+    with (
+        overrides.attribute(train, "PlacementGroupCleanerCallback", ControllerCallback),
+        overrides.attribute(train.DataParallelTrainer, "_register_sigint_handler", lambda *_: None),
+    ):
+        yield
 
 
 def _stop(started: set[psutil.Process]) -> None:
