@@ -1,0 +1,36 @@
+"""The columns of logs and of shards, and which shard holds a user."""
+
+import zlib
+
+import numpy as np
+import polars as pl
+
+from decocdr_ray.layout import SHARDS
+
+EVENT_KEYS = ("user_id", "item_id", "domain")
+EVENT_DETAILS = ("timestamp", "position", "label")
+ITEM_KEYS = ("domain", "item_id")
+USER_KEYS = ("user_id",)
+
+# An event after reading. `time` is in seconds, and `position` is still the log's own number.
+EVENT = pl.Schema(
+    {
+        "user_id": pl.String,
+        "item_id": pl.String,
+        "time": pl.Float64,
+        "position": pl.Float64,
+        "positive": pl.Boolean,
+        "domain": pl.String,
+    }
+)
+
+
+def shard_of(user_ids: pl.Series) -> pl.Series:
+    """Each user's shard: the CRC-32 of the id's UTF-8 bytes, modulo the number of shards.
+
+    Stored runs are looked up by it, so it can't be Polars' hash, which changes between releases.
+    """
+    # Users repeat in a log, so each distinct id is hashed once.
+    encoded = user_ids.cast(pl.Binary).to_arrow().dictionary_encode()
+    hashes = np.fromiter(map(zlib.crc32, encoded.dictionary.to_pylist()), np.uint32)
+    return pl.Series("shard", hashes[encoded.indices.to_numpy()] % SHARDS, dtype=pl.Int32)
