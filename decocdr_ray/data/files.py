@@ -72,6 +72,8 @@ def _check_header(header: Sequence[str], required: Sequence[str]) -> None:
     for column in filter(None, header):
         if header.count(column) > 1:
             raise DecocdrError(f"the header has column {column} more than once")
+        if re.fullmatch(r"\*|\^.*\$", column):
+            raise DecocdrError(f"rename column {column}: Polars takes that name for a pattern")
 
 
 def _in_batches(blocks: Iterator[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:

@@ -17,6 +17,15 @@ from decocdr_ray.storage import Location
 _CSV_BLOCK_BYTES = 2 << 20
 
 
+def _skip_if_blank(row: arrow_csv.InvalidRow) -> str:
+    return "error" if row.text.strip(" \t,") else "skip"
+
+
+# Made once and kept. Otherwise one of Arrow's threads may be the last to let go of the handler,
+# and if Python is exiting just then, the process aborts.
+_CSV_PARSING = arrow_csv.ParseOptions(newlines_in_values=True, invalid_row_handler=_skip_if_blank)
+
+
 class Format(Protocol):
     def header(self, file: Location) -> list[str]: ...
 
@@ -65,7 +74,7 @@ class Csv:
         return arrow_csv.open_csv(
             self._open(file),
             arrow_csv.ReadOptions(block_size=_CSV_BLOCK_BYTES, use_threads=False),
-            arrow_csv.ParseOptions(newlines_in_values=True, invalid_row_handler=_skip_if_blank),
+            _CSV_PARSING,
             arrow_csv.ConvertOptions(default_column_type=pa.string()),
         )
 
@@ -85,10 +94,6 @@ class Csv:
 
 
 FORMATS: dict[str, Format] = {".csv": Csv(), ".csv.gz": Csv("gzip"), ".parquet": Parquet()}
-
-
-def _skip_if_blank(row: arrow_csv.InvalidRow) -> str:
-    return "error" if row.text.strip(" \t,") else "skip"
 
 
 def _spans_lines(block: pa.RecordBatch) -> bool:

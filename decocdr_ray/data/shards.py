@@ -5,8 +5,9 @@ hash partitions by user. The second sorts each partition and writes the cloud's 
 shard of it, and the tables of items and profiles. Only counts come back from a task.
 """
 
+import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
 
@@ -36,6 +37,8 @@ class ShardSummary(msgspec.Struct, frozen=True):
     target_items: int
     dropped: dict[str, int]
     """What was left out, by reason."""
+    undescribed_items: int = 0
+    """Target items that are in the events but in no item file."""
     ignored_columns: list[str] = []
     """Columns of the event files that nothing reads."""
 
@@ -50,6 +53,7 @@ class Counts:
     users: int = 0
     target_users: int = 0
     target_items: int = 0
+    undescribed_items: int = 0
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
@@ -89,6 +93,7 @@ def write_shards(logs: Logs, run: RunFolder, run_tasks: TaskRunner) -> ShardSumm
         target_users=counts.target_users,
         target_items=counts.target_items,
         dropped=dict(sorted(counts.dropped.items())),
+        undescribed_items=counts.undescribed_items,
         ignored_columns=files.ignored_columns(),
     )
 
@@ -116,8 +121,23 @@ def _check_target(target: str, counts: Counts) -> None:
             f"unknown target {target!r}; the domains in the events are {', '.join(sorted(found))}"
             + (f" and {others} more" if others else "")
         )
+    _refuse_respellings(target, counts.events, "event")
     if not counts.target_positives:
         raise DecocdrError(f"target {target!r} has no positive event: all its labels are 0")
+
+
+def _refuse_respellings(target: str, domains: Iterable[str], kind: str) -> None:
+    """Target rows under another spelling would pass for a local domain, unnoticed."""
+
+    def plain(name: str) -> str:
+        return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+    for domain in sorted(domains):
+        if domain != target and plain(domain) == plain(target):
+            raise DecocdrError(
+                f"the {kind} files have domain {domain!r} and the target is {target!r}; "
+                "spell them alike, or tell them apart"
+            )
 
 
 def _write_shard(shard: int, target: str, partitions: Partitions, run: RunFolder) -> Counts:
@@ -132,10 +152,12 @@ def _write_items(
     files: Sequence[InputFile], target: str, partitions: Partitions, run: RunFolder
 ) -> Counts:
     items, dropped = read_attributes(files, ITEM_KEYS, "items")
+    _refuse_respellings(target, items["domain"].unique(), "item")
     catalogue = target_catalogue(items, target, partitions.target_item_ids())
     _write(run.devices.items, items)
     _write(run.cloud.items, catalogue)
-    return Counts(dropped=dropped, target_items=catalogue.height)
+    undescribed = catalogue.height - int((items["domain"] == target).sum())
+    return Counts(dropped=dropped, target_items=catalogue.height, undescribed_items=undescribed)
 
 
 def _write_profiles(files: Sequence[InputFile], run: RunFolder) -> Counts:

@@ -11,6 +11,8 @@ from decocdr_ray.data.values import as_numbers, as_text, refuse, unread
 # As seconds, 1e10 is the year 2286; as milliseconds, 1e11 to 1e13 are the years 1973 to 2286.
 _SECONDS_BELOW = 1e10
 _MILLISECONDS = (1e11, 1e13)
+_COMPACT_DATES = (1900_01_01, 2099_12_31)
+_SPREADSHEET_DAYS = (32_874, 54_789)  # 1990 to 2050
 
 _ISO_FORMATS = (
     *(
@@ -28,7 +30,7 @@ def as_seconds(column: pl.Series) -> pl.Series:
         microseconds = column.dt.epoch("us")
     else:
         numbers = as_numbers(column)
-        _refuse_compact_dates(column, numbers)
+        _refuse_numeric_dates(column, numbers)
         microseconds = _from_numbers(numbers)
         if unread(column, microseconds).any():
             microseconds = _fill_from_iso(microseconds, as_text(column))
@@ -54,7 +56,8 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
 
 def _fill_from_iso(microseconds: pl.Series, text: pl.Series) -> pl.Series:
     # Asking for four digits keeps 01-02-24 from being read as the year 1.
-    text = text.str.strip_chars().str.extract(r"^(\d{4}.*)").str.replace(" ", "T", literal=True)
+    text = text.str.strip_chars().str.extract(r"^(\d{4}.*)")
+    text = text.str.strip_suffix(" UTC").str.replace(" ", "T", literal=True)
     for format_ in _ISO_FORMATS:
         if not (microseconds.is_null() & text.is_not_null()).any():
             break
@@ -63,10 +66,13 @@ def _fill_from_iso(microseconds: pl.Series, text: pl.Series) -> pl.Series:
     return microseconds
 
 
-def _refuse_compact_dates(column: pl.Series, numbers: pl.Series) -> None:
-    """20240131 is also a number of seconds, so it is refused when all values look like it."""
+def _refuse_numeric_dates(column: pl.Series, numbers: pl.Series) -> None:
+    """20240131, and a spreadsheet's day 45322, are also numbers of seconds. A clock that starts
+    at zero passes through such values, so they are refused only when there are no others."""
     given = numbers.drop_nulls()
-    if given.is_between(1900_01_01, 2099_12_31).all():
+    are_dates = given.is_between(*_SPREADSHEET_DAYS).all()
+    if given.is_between(*_COMPACT_DATES).all():
         dates = given.cast(pl.Int64).cast(pl.String).str.to_date("%Y%m%d", strict=False)
-        if not dates.has_nulls():
-            refuse(column, numbers.is_not_null(), "a date with hyphens, such as 2024-01-31")
+        are_dates = not dates.has_nulls()
+    if are_dates:
+        refuse(column, numbers.is_not_null(), "dates written as 2024-01-31, not as numbers")

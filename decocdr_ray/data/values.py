@@ -19,16 +19,21 @@ def as_text(column: pl.Series) -> pl.Series:
     """Text as it was typed. Blank values and a float column's NaN are null."""
     if isinstance(column.dtype, pl.List | pl.Array) and not column.dtype.inner.is_nested():
         column = column.cast(pl.List(pl.String)).list.join(" ")
-    if column.dtype.is_nested():
-        raise DecocdrError(f"column {column.name} has nested values; flatten it")
     if column.dtype.is_float():
         column = column.fill_nan(None)
-    text = column.cast(pl.String)
+    if column.dtype.is_nested() or column.dtype == pl.Duration:
+        raise _wrong_type(column)
+    try:
+        text = column.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        raise _wrong_type(column) from None
     blank = text.str.strip_chars_start() == ""
     return text.set(blank.fill_null(False), None) if blank.any() else text
 
 
 def as_ids(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested():
+        raise _wrong_type(column)
     if column.dtype.is_float():
         # pandas turns integer ids into floats as soon as one is missing.
         column = column.fill_nan(None)
@@ -73,3 +78,7 @@ def as_positive(labels: pl.Series) -> pl.Series:
     # -1 usually means "no", but may mean "unknown": reading it as a click would be the worst.
     refuse(labels, unread(labels, numbers) | (numbers < 0), "0, a positive number, true or false")
     return (numbers != 0).fill_null(True)
+
+
+def _wrong_type(column: pl.Series) -> DecocdrError:
+    return DecocdrError(f"column {column.name} has type {column.dtype}; save it as text")

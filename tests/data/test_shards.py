@@ -1,0 +1,184 @@
+import msgspec
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from decocdr_ray.data import files, formats
+from decocdr_ray.data.logs import Logs
+from decocdr_ray.data.schema import shard_of
+from decocdr_ray.data.shards import write_shards, write_shards_in_process
+from decocdr_ray.data.synthetic import write_synthetic_logs
+from decocdr_ray.errors import DecocdrError
+from decocdr_ray.layout import SHARDS, RunFolder
+from decocdr_ray.storage import Location
+
+HEADER = "user_id,item_id,domain"
+EVENTS = f"""{HEADER},position,label,ts
+ann,b,shop,30,1,x
+ann,a,news,20,,x
+ann,c,shop,30,0,x
+ann,a,shop,4,,x
+bo,n,news,,,x
+,a,shop,1,1,x
+bo,,shop,1,1,x
+"""
+
+
+def test_the_cloud_gets_target_rows_and_devices_get_all(shard):
+    sharded = shard(EVENTS)
+    assert sharded.events("cloud").rows() == [
+        ("ann", "a", None, 0, True),
+        ("ann", "b", None, 1, True),
+        ("ann", "c", None, 1, False),
+    ]
+    assert sharded.events("devices").rows() == [
+        ("ann", "a", None, 0, True, "shop"),
+        ("ann", "a", None, 1, True, "news"),
+        ("ann", "b", None, 2, True, "shop"),
+        ("ann", "c", None, 2, False, "shop"),
+        ("bo", "n", None, None, True, "news"),
+    ]
+    assert msgspec.to_builtins(sharded.summary) == {
+        "events": {"news": 2, "shop": 3},
+        "users": 2,
+        "target_users": 1,
+        "target_items": 3,
+        "dropped": {"events without item_id": 1, "events without user_id": 1},
+        "undescribed_items": 3,
+        "ignored_columns": ["ts"],
+    }
+
+
+def test_every_shard_exists_with_one_schema_and_only_its_users(shard):
+    sharded = shard(EVENTS)
+    schema = {
+        "user_id": pl.String,
+        "item_id": pl.String,
+        "time": pl.Float64,
+        "position": pl.Int32,
+        "positive": pl.Boolean,
+    }
+    for number in range(SHARDS):
+        private = sharded.run.devices.events(number).read_table()
+        assert sharded.run.cloud.events(number).read_table().schema == schema
+        assert private.schema == schema | {"domain": pl.String}
+        assert set(shard_of(private["user_id"])) <= {number}
+    assert sharded.run.cloud.profiles.read_table().shape == (0, 1)
+    assert sorted(path.name for path in sharded.folder.iterdir()) == ["cloud", "devices"]
+
+
+def test_the_catalogue_holds_nothing_of_local_items(shard):
+    items = "item_id,domain,Title,author,price\nz,shop,Zip,,007\na,news,News,Kim,\na,shop,Axe,,\n"
+    sharded = shard(EVENTS, items=[items])
+    run = sharded.run
+    assert (sharded.summary.target_items, sharded.summary.undescribed_items) == (4, 2)
+    assert run.cloud.items.read_table().to_dict(as_series=False) == {
+        "item_id": ["a", "b", "c", "z"],
+        "price": [None, None, None, "007"],
+        "title": ["Axe", None, None, "Zip"],
+    }
+    assert run.devices.items.read_table().rows() == [
+        ("news", "a", "Kim", None, "News"),
+        ("shop", "a", None, None, "Axe"),
+        ("shop", "z", None, "007", "Zip"),
+    ]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_repeated_items_merge_the_same_way_in_any_order(shard, step):
+    titles = "item_id,domain,title\na,shop,Saw\na,shop,Axe\nb,shop,Box\nb,shop,Box\n"
+    typed = pl.DataFrame({"item_id": ["a"], "domain": ["shop"], "n": [2], "tags": [["x", "y"]]})
+    sharded = shard(f"{HEADER}\nu,a,shop\n", items=[titles, typed][::step])
+    assert sharded.run.cloud.items.read_table().rows() == [
+        ("a", "2", "x y", "Axe"),
+        ("b", None, None, "Box"),
+    ]
+    assert sharded.summary.dropped == {
+        "conflicting values of repeated items": 1,
+        "repeated items": 3,
+    }
+
+
+def test_profiles_are_sorted_text(shard):
+    run = shard(EVENTS, profiles=["Age,user_id\n030,bo\n,ann\n", "user_id\nbo\n"]).run
+    assert run.cloud.profiles.read_table().to_dict(as_series=False) == {
+        "user_id": ["ann", "bo"],
+        "age": [None, "030"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("events", "message"),
+    [
+        (f"{HEADER}\nu,i,Shop\nu,i,news\n", "unknown target 'shop'.*'Shop', 'news'"),
+        (f"{HEADER},label\nu,i,shop,0\nu,i,news,1\n", "'shop' has no positive event"),
+        (f"{HEADER}\n", "hold no events"),
+        (f"{HEADER}\nu,i,\n", "dropped 1 events without domain"),
+    ],
+)
+def test_a_useless_target_is_refused_and_leaves_nothing(write_file, tmp_path, events, message):
+    logs = Logs((write_file(events),), (), (), "shop")
+    with pytest.raises(DecocdrError, match=message):
+        write_shards_in_process(logs, RunFolder(Location.of(tmp_path)))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("spelling", ["SHOP", "shop.", "\uff53hop"])
+def test_another_spelling_of_the_target_is_not_a_local_domain(shard, spelling):
+    with pytest.raises(DecocdrError, match=f"event files have domain '{spelling}'"):
+        shard(f"{HEADER}\nu,i,shop\nu,j,{spelling}\n")
+    with pytest.raises(DecocdrError, match=f"item files have domain '{spelling}'"):
+        shard(EVENTS, items=[f"item_id,domain\na,{spelling}\n"])
+
+
+def rows_of(*domains):
+    return st.tuples(
+        st.sampled_from(["7", "007", "NA"]),
+        st.sampled_from("abc"),
+        st.sampled_from(domains),
+        st.sampled_from(["", "5", "1700000000123", "2024-01-31"]),
+        st.sampled_from(["", "1", "2", "9"]),
+        st.sampled_from(["", "0", "1"]),
+    ).map(",".join)
+
+
+@settings(max_examples=12, deadline=None, derandomize=True, database=None)
+@given(
+    target=st.lists(rows_of("shop"), min_size=5),
+    local=st.lists(rows_of("news", "../x"), min_size=5),
+    random=st.randoms(),
+)
+def test_the_clouds_bytes_depend_on_target_rows_alone(shard, target, local, random):
+    def log(rows):
+        return "\n".join([f"{HEADER},timestamp,position,label", *rows, ""])
+
+    target = [*target, "7,a,shop,,,"]
+    mixed = random.sample(target + local, len(target + local))
+    cut = random.randrange(len(mixed))
+    items = "item_id,domain,title\na,shop,Axe\n"
+    local_items = "item_id,domain,author,title\na,news,Kim,Abc\nd,news,Lee,\n"
+    alone = shard(log(target), items=[items])
+    together = shard(log(mixed[:cut]), log(mixed[cut:]), items=[local_items, items])
+    assert len(alone.file_bytes("cloud")) == SHARDS + 2
+    assert together.file_bytes("cloud") == alone.file_bytes("cloud")
+
+
+def test_batch_size_row_order_and_retries_change_no_byte(tmp_path, monkeypatch):
+    def sharded(name, events, run_tasks):
+        logs = Logs((str(events),), (str(made.items),), (str(made.profiles),), made.target)
+        summary = write_shards(logs, RunFolder(Location.of(tmp_path / name)), run_tasks)
+        return summary, [path.read_bytes() for path in sorted((tmp_path / name).rglob("*.*"))]
+
+    made = write_synthetic_logs(tmp_path, users=200, items=300)
+    expected = sharded("plain", made.events, lambda tasks: [task() for task in tasks])
+    assert sum(expected[0].events.values()) == pl.read_csv(made.events).height
+
+    pl.read_csv(made.events).reverse().write_csv(tmp_path / "reversed.csv")
+    monkeypatch.setattr(formats, "_CSV_BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(files, "BATCH_BYTES", 30_000)
+
+    def twice_and_backwards(tasks):
+        return [task() for task in [*tasks, *reversed(tasks)]][len(tasks) :]
+
+    assert sharded("other", tmp_path / "reversed.csv", twice_and_backwards) == expected
