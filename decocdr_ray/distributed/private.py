@@ -5,15 +5,15 @@ import secrets
 import signal
 import socket
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import ray
 from ray._private import ray_constants
+from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.node import Node
 from ray._private.services import psutil  # Ray ships its own copy
-from ray._raylet import AuthenticationTokenLoader, Config
 
 from decocdr_ray.distributed import overrides
 
@@ -33,22 +33,24 @@ def short_lived_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def private_ray(variables: Mapping[str, str]) -> Iterator[None]:
-    """Start a one-node Ray whose processes see `variables`, and connect this process to it."""
+def private_ray() -> Iterator[None]:
+    """Start a one-node Ray and connect this process to it."""
     with ExitStack() as on:
         folder = on.enter_context(short_lived_folder())
         token = folder / "token"
+        token.touch(0o600)
         token.write_text(secrets.token_hex(32))
 
-        on.callback(_reload_token)
-        on.enter_context(overrides.variables({**variables, **_safe_variables(token)}))
-        _reload_token()
+        # Ray keeps the first token that it saw in a process, until it is told to look again.
+        on.callback(reset_auth_token_state)
+        on.enter_context(overrides.variables(_safe_variables(token)))
+        reset_auth_token_state()
         # Ray read this one when it was imported.
         on.enter_context(overrides.attribute(ray_constants, "ENABLE_RAY_CLUSTER", False))
 
         others = set(psutil.Process().children())
         try:
-            _start(folder)
+            _start(folder / "r")  # Ray opens its own folder to everyone, so it gets an inner one
         finally:  # an interrupted start leaves processes that Ray itself has lost track of
             on.callback(_stop, set(psutil.Process().children()) - others)
         on.enter_context(_lean_trainers())
@@ -112,9 +114,3 @@ def _stop(started: set[psutil.Process]) -> None:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
             psutil.wait_procs(started, timeout=5)
-
-
-def _reload_token() -> None:
-    """Ray keeps the first token that it saw in a process."""
-    Config.initialize("")
-    AuthenticationTokenLoader.instance().reset_cache()

@@ -2,8 +2,9 @@
 
 import os
 import signal
+import socket
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -22,17 +23,16 @@ _TUNING = {
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process to start for every trainer
     "RAY_worker_niceness": "0",  # at Ray's 15, any other busy process starves the workers
 }
+_CONNECT_TIMEOUT_S = 10
 
 
 @contextmanager
-def ray_session(
-    address: str | None = None, *, log: Path, variables: Mapping[str, str] | None = None
-) -> Iterator[None]:
+def ray_session(address: str | None = None, *, log: Path) -> Iterator[None]:
     """Have Ray ready inside the block, with its output appended to `log`.
 
     A Ray that this process is connected to already is used and left running. Otherwise this
-    connects to `address` or to $RAY_ADDRESS, and with neither it starts a private Ray, whose
-    processes also get the environment `variables`.
+    connects to `address` or to $RAY_ADDRESS, and with neither it starts a private Ray. The
+    address "local" asks for a private Ray even if the variable is set.
     """
     address = address or os.environ.get("RAY_ADDRESS")
     tuning = {name: os.environ.get(name, value) for name, value in _TUNING.items()}
@@ -47,7 +47,7 @@ def ray_session(
                 overrides.attribute(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
             )
             if address in (None, "", "local"):
-                on.enter_context(private_ray(variables or {}))
+                on.enter_context(private_ray())
             else:
                 on.enter_context(_connection(str(address)))
         yield
@@ -56,22 +56,38 @@ def ray_session(
 @contextmanager
 def _exit_on_sigterm() -> Iterator[None]:
     """Unwind as Ctrl-C does, with the usual exit status, and keep Ray's own handler out."""
+    terminated = False
+
+    def terminate(*_: object) -> None:
+        nonlocal terminated
+        terminated = True
+        sys.exit(128 + signal.SIGTERM)
+
     with (
-        overrides.signal_handler(signal.SIGTERM, lambda number, _: sys.exit(128 + number)),
+        overrides.signal_handler(signal.SIGTERM, terminate),
         overrides.attribute(ray._private.utils, "set_sigterm_handler", lambda _: None),
     ):
-        yield
+        try:
+            yield
+        finally:
+            if terminated:  # a waiting ray.get() swaps the exit for an error of its own
+                terminate()
 
 
 @contextmanager
 def _connection(address: str) -> Iterator[None]:
+    if address.startswith(("http://", "https://")):
+        raise DecocdrError(f"{address} is a dashboard: give the head node's host:port, or auto")
     try:
+        host, _, port = address.removeprefix("ray://").rpartition(":")
+        if host:  # Ray would go on trying for minutes
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_TIMEOUT_S).close()
         ray.init(address=address)
     except AuthenticationError as error:
         raise DecocdrError(
             f"the Ray cluster at {address} wants its token: set RAY_AUTH_TOKEN_PATH"
         ) from error
-    except (ConnectionError, ValueError) as error:
+    except (OSError, ValueError, OverflowError) as error:
         raise DecocdrError(f"no Ray cluster answers at {address}") from error
     try:
         yield
