@@ -45,7 +45,8 @@ class CloudFolder:
         return _shard_file(self.root / "events", shard)
 
     def simulated_reports(self, shard: int) -> Location:
-        return _shard_file(self.root / "simulated-reports", shard)
+        """A folder with a file per round."""
+        return self.root / "simulated-reports" / f"shard-{shard:02d}"
 
 
 @dataclass(frozen=True)

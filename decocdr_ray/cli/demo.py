@@ -1,0 +1,60 @@
+"""The whole product on generated logs."""
+
+import json
+from http.client import HTTPConnection
+from pathlib import Path
+
+import polars as pl
+
+from decocdr_ray import api
+from decocdr_ray.cli.display import describe_run, progress_bars
+from decocdr_ray.data.synthetic import write_synthetic_logs
+from decocdr_ray.errors import DecocdrError
+from decocdr_ray.evaluation.metrics import per_user_metrics
+
+_USERS, _ITEMS = 2000, 3000
+
+
+def run_demo(out: str) -> None:
+    print(f"Generating SYNTHETIC logs in {out}/logs: {_USERS:,} users, three domains.", flush=True)
+    logs = write_synthetic_logs(Path(out) / "logs", users=_USERS, items=_ITEMS)
+    with progress_bars() as stages:
+        run = api.fit(
+            logs.events,
+            items=logs.items,
+            profiles=logs.profiles,
+            target=logs.target,
+            out=Path(out) / "run",
+            seed=0,
+            overwrite=True,
+            stages=stages,
+        )
+    print(describe_run(run))
+
+    truth = pl.read_csv(logs.truth, infer_schema=False)
+    users = truth["user_id"].unique().sort()
+    seen = pl.read_csv(logs.events, infer_schema=False).filter(domain=logs.target)
+    seen = seen.group_by("user_id").agg(pl.col("item_id").n_unique())
+    unseen = users.to_frame().join(seen, on="user_id", how="left")
+    unseen = unseen.select("user_id", items=_ITEMS - pl.col("item_id").fill_null(0))
+    print("\nOn held-out SYNTHETIC events, which say nothing about accuracy on real logs:")
+    print(f"{'stage':<8}{'Recall@10':>10}{'NDCG@10':>10}{'GAUC':>8}")
+    for stage in api.STAGES:
+        lists = run.recommend(users, stage=stage, top=100)
+        recall, ndcg, auc = per_user_metrics(lists, truth, unseen).drop("user_id").mean().row(0)
+        print(f"{stage:<8}{recall:>10.4f}{ndcg:>10.4f}{auc:>8.4f}")
+    print("GAUC counts the items outside a user's 100 as tied below them.\n", flush=True)
+
+    with run.serve(port=0) as url:
+        body = json.dumps({"user_id": users[0], "k": 3})
+        print(f"POST {url}/v1/recall {body}")
+        connection = HTTPConnection(url.removeprefix("http://"), timeout=30)
+        connection.request(
+            "POST", "/v1/recall", body, {"Authorization": f"Bearer {run.token(users[0])}"}
+        )
+        response = connection.getresponse()
+        reply = json.load(response)
+    if response.status != 200:
+        raise DecocdrError(f"the endpoint answered {response.status}: {reply}")
+    items = ", ".join(f"{item['item_id']} ({item['score']:.2f})" for item in reply["items"])
+    print(f"{response.status} {response.reason}, model {reply['model_version']}: {items}")

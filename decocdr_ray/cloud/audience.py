@@ -1,0 +1,97 @@
+"""A batch of users as MetaRM's first step sees them, and subnetwork A's inputs (Eq. 12)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from decocdr_ray.cloud.log import History
+from decocdr_ray.cloud.pool import Pool
+from decocdr_ray.models.closeness import kernel_count, kernels, log_density
+from decocdr_ray.models.towers import SHARPNESS, UserTower
+
+_REMEMBERED = 200  # newest items that shape the user's vector and vote for neighbours
+_COMPARED = 32  # newest items that each candidate is compared with
+_FADING = (0.75 ** np.arange(_REMEMBERED)).astype(np.float32)
+
+
+class Votes(NamedTuple):
+    """The items that co-occur with one user's history, sorted by row."""
+
+    items: np.ndarray
+    overall: np.ndarray
+    recent: np.ndarray
+
+    def best(self, count: int) -> np.ndarray:
+        return self.items[np.argsort(-self.overall, kind="stable")[:count]]
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        """[rows, 2]."""
+        if not len(self.items):
+            return np.zeros((len(rows), 2))
+        places = np.searchsorted(self.items, rows).clip(max=len(self.items) - 1)
+        votes = np.stack([self.overall[places], self.recent[places]], axis=-1)
+        return votes * (self.items[places] == rows)[:, None]
+
+
+def feature_count(pool: Pool) -> int:
+    return pool.statistics.shape[1] + 2 * kernel_count(pool.views) + 6
+
+
+class Audience:
+    def __init__(
+        self,
+        pool: Pool,
+        tower: UserTower,
+        histories: Sequence[History],
+        profiles: Tensor,
+        now: float | None,
+    ) -> None:
+        """`now` is None if the log has no real times."""
+        self.pool, self.histories = pool, histories
+        self.known = np.array([len(history.items) for history in histories], np.float32)
+        width = int(self.known.max().clip(1, _REMEMBERED))
+        self.recent = np.zeros((len(histories), width), np.int64)
+        self.weights = np.zeros((len(histories), width), np.float32)
+        self.idle = np.zeros(len(histories), np.float32)
+        self.votes = []
+        for user, history in enumerate(histories):
+            items, counts, clocks = history.pick(slice(_REMEMBERED))
+            self.recent[user, : len(items)] = items
+            self.weights[user, : len(items)] = np.sqrt(counts)
+            self.votes.append(_count_votes(pool, items))
+            if now is not None and len(items):
+                self.idle[user] = np.log1p(256 * max(now - clocks[0], 0))
+        self.recent_vectors = torch.from_numpy(pool.vectors[self.recent])
+        self.vectors = tower(self.recent_vectors, torch.from_numpy(self.weights), profiles)
+
+    def features(self, rows: np.ndarray, content: Tensor) -> Tensor:
+        """[users, candidates, feature_count] for candidates `rows` with attributes `content`."""
+        pool = self.pool
+        weights = torch.from_numpy(self.weights[:, :_COMPARED])
+        fading = weights * torch.from_numpy(_FADING[: weights.shape[1]])
+        closeness = kernels(pool.views, content, pool.content(self.recent[:, :_COMPARED]))
+        vectors = torch.from_numpy(pool.vectors[rows])
+        resemblance = vectors @ self.recent_vectors[:, :_COMPARED].transpose(1, 2)
+        votes = np.stack([own.at(row) for own, row in zip(self.votes, rows, strict=True)])
+        user = torch.from_numpy(np.stack([np.log1p(self.known), self.idle], axis=-1))
+        features = [
+            torch.from_numpy(pool.statistics[rows]),
+            SHARPNESS * vectors @ self.vectors[..., None],
+            log_density(resemblance.relu().pow(3)[:, None], weights),
+            torch.from_numpy(np.log1p(20 * votes, dtype=np.float32)),
+            log_density(closeness, weights),
+            log_density(closeness, fading),
+            user[:, None].expand(-1, rows.shape[1], -1),
+        ]
+        return torch.cat(features, dim=-1)
+
+
+def _count_votes(pool: Pool, items: np.ndarray) -> Votes:
+    affinities = pool.affinities[items].astype(np.float32)
+    real = affinities > 0
+    voted, places = np.unique(pool.neighbours[items][real], return_inverse=True)
+    recent = (affinities * _FADING[: len(items), None])[real]
+    return Votes(voted, np.bincount(places, affinities[real]), np.bincount(places, recent))

@@ -1,0 +1,106 @@
+"""The provider's events as arrays, on one clock whatever kind of time the log has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+
+from decocdr_ray.features.hashing import hash_text, mix, unit_interval
+from decocdr_ray.layout import CloudFolder
+from decocdr_ray.ragged import offsets_of
+
+
+class Clock(Struct, frozen=True):
+    """Places events between 0 and 1, the end of the log.
+
+    With `time` all users share one axis. With `order` each user's own sequence is stretched over
+    it. With `none` events get arbitrary but repeatable places, so that cuts hide random ones.
+    """
+
+    kind: Literal["time", "order", "none"]
+    start: float = 0.0
+    end: float = 1.0
+
+    def read(self, events: pl.DataFrame) -> np.ndarray:
+        if self.kind == "time":
+            times = events["time"].fill_null(self.start).to_numpy()
+            return (times - self.start) / (self.end - self.start)
+        users = hash_text(events["user_id"])
+        if self.kind == "none":
+            return unit_interval(mix(users, hash_text(events["item_id"])))
+        position = pl.col("position").fill_null(0)
+        places = events.select(position, steps=position.max().over("user_id") + 1)
+        jitter = unit_interval(mix(users))
+        return (places["position"].to_numpy() + jitter) / places["steps"].to_numpy()
+
+
+class History(NamedTuple):
+    """One user's distinct items, the last used first."""
+
+    items: np.ndarray
+    counts: np.ndarray
+    clocks: np.ndarray
+
+    @classmethod
+    def empty(cls) -> History:
+        return cls(np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0))
+
+    def pick(self, which: np.ndarray | slice) -> History:
+        return History(self.items[which], self.counts[which], self.clocks[which])
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Every user's `History`, end to end."""
+
+    offsets: np.ndarray
+    users: np.ndarray
+    entries: History
+    first_clocks: np.ndarray
+
+    def __getitem__(self, user: int) -> History:
+        return self.entries.pick(slice(self.offsets[user], self.offsets[user + 1]))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+
+@dataclass(frozen=True)
+class TargetLog:
+    user_ids: pl.Series  # sorted; `user` counts along it
+    events: pl.DataFrame  # user, item (a row of the pool), clock, positive
+
+    @classmethod
+    def of(cls, events: pl.DataFrame, item_ids: pl.Series, clock: Clock) -> TargetLog:
+        user_ids = events["user_id"].unique().sort()
+        coded = events.select(
+            user=pl.col("user_id").rank("dense").cast(pl.Int32) - 1,
+            item=pl.col("item_id").replace_strict(
+                item_ids, pl.int_range(len(item_ids), eager=True), return_dtype=pl.Int32
+            ),
+            clock=pl.Series(clock.read(events), dtype=pl.Float64),
+            positive="positive",
+        )
+        return cls(user_ids, coded)
+
+    def histories(self, before: float = np.inf, *, positive: bool = True) -> Histories:
+        clock = pl.col("clock")
+        pairs = (
+            self.events.filter(pl.col("positive") == positive, clock < before)
+            .group_by("user", "item")
+            .agg(count=pl.len().cast(pl.Float32), first=clock.min(), last=clock.max())
+            .sort("user", "last", "item", descending=[False, True, False])
+        )
+        users, items, counts, first, last = (column.to_numpy(writable=True) for column in pairs)
+        offsets = offsets_of(users, len(self.user_ids))
+        return Histories(offsets, users, History(items, counts, last), first)
+
+
+def read_events(cloud: CloudFolder, shards: Iterable[int]) -> pl.DataFrame:
+    return pl.concat(cloud.events(shard).read_table() for shard in shards)

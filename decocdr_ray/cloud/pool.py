@@ -1,0 +1,28 @@
+"""What the provider knows about its items at one moment."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from decocdr_ray.features.views import Views
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Arrays with one row per item. None of them names a user."""
+
+    views: Views
+    packed: np.ndarray  # attributes
+    statistics: np.ndarray  # popularity, trends and the density of popular items nearby
+    vectors: np.ndarray  # from the item tower
+    neighbours: np.ndarray  # items that share the most users with it
+    affinities: np.ndarray  # how strongly; zero in the padding
+    lookalikes: np.ndarray  # items with the nearest attributes
+
+    def __len__(self) -> int:
+        return len(self.packed)
+
+    def content(self, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.views.unpack(self.packed[rows]))

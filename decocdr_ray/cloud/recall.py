@@ -1,0 +1,76 @@
+"""From users to slates. The endpoint, the fleet and batch recommendation all call this."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from decocdr_ray.cloud.audience import Audience
+from decocdr_ray.cloud.model import Model
+from decocdr_ray.cloud.users import Users
+from decocdr_ray.slates import Slates
+
+
+class Recaller:
+    def __init__(self, model: Model, version: str) -> None:
+        self.model, self.version = model, version
+        self._item_ids = model.item_ids.to_numpy()
+        self._layout = model.shared.feature_layout
+
+    @torch.inference_mode()
+    def recall(self, users: Users, user_ids: Sequence[str], k: int | np.ndarray) -> Slates:
+        """Each user's best min(k, unseen) items: retrieval, subnetwork A, then subnetwork B."""
+        model, pool = self.model, self.model.pool
+        audience = Audience(
+            pool,
+            model.first_step.users,
+            users.histories(user_ids),
+            users.profiles.of(user_ids),
+            now=1.0 if model.description.clock.kind == "time" else None,
+        )
+        posteriors = self._posteriors(users.evidence.of(user_ids))
+        sizes = np.broadcast_to(k, len(user_ids))
+        rows, real = model.retriever.retrieve(
+            audience, model.description.candidates, sizes, posteriors.numpy()
+        )
+        content = pool.content(rows)
+        raw = model.first_step.ranker(audience.features(rows, content))
+        scores = raw.masked_fill(torch.from_numpy(~real), -torch.inf)
+        if posteriors.any():
+            scores = scores + self._shifts(content, scores, posteriors, audience.known)
+
+        order = np.argsort(-scores.numpy(), axis=1, kind="stable")[:, : sizes.max()]
+        best = np.arange(len(rows))[:, None], order
+        rows = rows[best]
+        features = np.empty(rows.shape, self._layout)
+        features["raw_score"] = raw.numpy()[best]
+        features["statistics"] = model.first_step.ranker.standardize(
+            torch.from_numpy(pool.statistics[rows])
+        ).numpy()
+        features["content"] = pool.packed[rows]
+        return Slates(
+            model_version=self.version,
+            trust=round(float(model.second_step.trust), 4),
+            cold=audience.known == 0,
+            sizes=np.minimum(sizes, real.sum(axis=1)),
+            item_ids=self._item_ids[rows],
+            scores=scores.numpy()[best],
+            features=features,
+        )
+
+    def _posteriors(self, evidence: Tensor) -> Tensor:
+        """Zero for a user whose reports are absent or, by `trust`, of no use."""
+        second_step = self.model.second_step
+        if not (evidence.any() and second_step.trust > 0):
+            return torch.zeros_like(evidence)
+        return second_step.posterior(evidence) * evidence.flatten(1).any(1)[:, None, None]
+
+    def _shifts(
+        self, content: Tensor, raw: Tensor, posteriors: Tensor, known: np.ndarray
+    ) -> Tensor:
+        second_step = self.model.second_step
+        ranks = raw.argsort(dim=1, descending=True, stable=True).argsort(dim=1) + 1.0
+        lifts = second_step.lifts(content, posteriors)
+        shifts = second_step(lifts, posteriors, ranks, torch.from_numpy(known))
+        return second_step.trust * shifts * posteriors.flatten(1).any(1)[:, None]

@@ -1,0 +1,58 @@
+"""Episodes with subnetwork A's scores: all that later steps need, kept between rounds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from decocdr_ray.cloud.training import team
+from decocdr_ray.cloud.training.episodes import Candidates, Episodes
+from decocdr_ray.features.hashing import hash_text, mix, unit_interval
+from decocdr_ray.layout import CloudFolder
+from decocdr_ray.storage import Location
+
+_HELD_OUT_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class ScoredEpisodes:
+    user_ids: pl.Series
+    known: np.ndarray
+    candidates: Candidates
+    scores: np.ndarray
+
+    @classmethod
+    def of(cls, episodes: Episodes, user_ids: pl.Series) -> ScoredEpisodes:
+        """The scores are zero until they are filled in."""
+        scores = np.zeros_like(episodes.candidates.log_weights)
+        return cls(user_ids.gather(episodes.users), episodes.known, episodes.candidates, scores)
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        """The episodes of the users who decide when to stop."""
+        return unit_interval(mix(hash_text(self.user_ids), salt=1)) < _HELD_OUT_SHARE
+
+    def save(self, cloud: CloudFolder) -> None:
+        columns = {
+            "user_id": self.user_ids,
+            "known": self.known,
+            "rows": self.candidates.rows,
+            "log_weights": self.candidates.log_weights,
+            "scores": self.scores,
+        }
+        _own_file(cloud).write_table(pl.DataFrame([pl.Series(n, v) for n, v in columns.items()]))
+
+    @classmethod
+    def load(cls, cloud: CloudFolder) -> ScoredEpisodes:
+        table = _own_file(cloud).read_table()
+        known, rows, log_weights, scores = (
+            c.to_numpy(writable=True) for c in table.drop("user_id")
+        )
+        return cls(table["user_id"], known, Candidates(rows, log_weights), scores)
+
+
+def _own_file(cloud: CloudFolder) -> Location:
+    return cloud.episodes / f"worker-{team.rank()}-of-{team.size()}.parquet"

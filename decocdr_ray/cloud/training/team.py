@@ -1,0 +1,59 @@
+"""The few collective operations that training needs. Outside a process group they do nothing.
+
+Every worker must make the same calls in the same order, even if its shards are empty.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, distributed, nn
+
+from decocdr_ray.layout import SHARDS
+
+
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def size() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def own_shards() -> range:
+    return range(rank(), SHARDS, size())
+
+
+def total(values: np.ndarray | list[float]) -> np.ndarray:
+    summed = np.array(values, np.float64)
+    if size() > 1:
+        distributed.all_reduce(torch.from_numpy(summed))
+    return summed
+
+
+def concatenate(rows: Tensor) -> Tensor:
+    """Every worker's rows, in rank order. Their numbers may differ."""
+    if size() == 1:
+        return rows
+    counts = total(np.eye(size())[rank()] * len(rows)).astype(int)
+    padded = rows.new_zeros(max(counts.max(), 1), *rows.shape[1:])
+    padded[: len(rows)] = rows
+    parts = [torch.empty_like(padded) for _ in counts]
+    distributed.all_gather(parts, padded)
+    return torch.cat([part[:count] for part, count in zip(parts, counts, strict=True)])
+
+
+def average_gradients(network: nn.Module) -> None:
+    if size() == 1:
+        return
+    weights = list(network.parameters())
+    gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
+    flat = nn.utils.parameters_to_vector(gradients) / size()
+    distributed.all_reduce(flat)
+    for weight, gradient in zip(weights, flat.split([w.numel() for w in weights]), strict=True):
+        weight.grad = gradient.view_as(weight)
+
+
+def follow_leader(network: nn.Module) -> None:
+    """Give every worker the first worker's weights and buffers."""
+    if size() > 1:
+        for tensor in network.state_dict().values():
+            distributed.broadcast(tensor, src=0)

@@ -1,0 +1,90 @@
+"""Frozen, typed settings. Unknown keys are errors."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from decocdr_ray.errors import DecocdrError
+from decocdr_ray.protocol import DEFAULT_SLATE_SIZE, MAX_SLATE_SIZE
+from decocdr_ray.storage import Location
+
+Kind = Literal["text", "category", "number", "lat", "lon", "ignore"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class FeatureSettings(Section):
+    kinds: dict[str, Kind] = Field({}, description="Overrides the inferred kind of a column.")
+    text_dims: int = Field(128, ge=16, le=1024, multiple_of=4, description="Size of a text vector.")
+
+
+class RetrievalSettings(Section):
+    dims: int = Field(64, ge=4, le=512, description="Size of a tower's vector.")
+    epochs: float = Field(8, gt=0, description="Passes of the towers over the log.")
+    candidates: int = Field(400, ge=10, description="Items that subnetwork A scores per user.")
+
+
+class RankingSettings(Section):
+    cuts: int = Field(12, ge=1, description="Moments at which the log is cut into episodes.")
+    episodes: int = Field(24_000, ge=10, description="Most training episodes, over all cuts.")
+    steps: int = Field(1000, ge=1, description="Most training steps of subnetwork A.")
+
+
+class DeviceSettings(Section):
+    meta_steps: int = Field(300, ge=0, description="Most steps that meta-learn the shared model.")
+    adapt_steps: int = Field(2, ge=0, le=16, description="Gradient steps on a device.")
+    local_weight: float = Field(0.5, ge=0, le=1, description="Alpha of Eq. 8.")
+    masking: float = Field(0.2, ge=0, lt=1, description="Share of features that the GFE hides.")
+    pair_weight: float = Field(0.5, ge=0, description="Lambda of Eq. 6.")
+
+
+class FeedbackSettings(Section):
+    rounds: int = Field(2, ge=0, description="Simulated feedback rounds.")
+    slate_size: int = Field(DEFAULT_SLATE_SIZE, ge=1, le=MAX_SLATE_SIZE, description="K.")
+    regions: int = Field(24, ge=2, le=256, description="Regions that a report chooses among.")
+    steps: int = Field(400, ge=1, description="Most training steps of subnetwork B.")
+
+
+class PrivacySettings(Section):
+    report_epsilon: float = Field(4, gt=0, le=20, description="Cost of one report.")
+    window_epsilon: float = Field(8, ge=0, description="Most that a device spends in a window.")
+    window_days: float = Field(30, gt=0, description="Length of that window.")
+    lifetime_epsilon: float = Field(32, ge=0, description="Most that a device ever spends.")
+    exact: bool = Field(False, description="Send true answers, without any privacy or budget.")
+
+
+class ClusterSettings(Section):
+    workers: int = Field(1, ge=1, le=16, description="Ray Train workers.")
+    actors: int | None = Field(None, ge=1, description="Device actors; by default one per CPU.")
+
+
+class Settings(Section):
+    features: FeatureSettings = FeatureSettings()
+    retrieval: RetrievalSettings = RetrievalSettings()
+    ranking: RankingSettings = RankingSettings()
+    device: DeviceSettings = DeviceSettings()
+    feedback: FeedbackSettings = FeedbackSettings()
+    privacy: PrivacySettings = PrivacySettings()
+    cluster: ClusterSettings = ClusterSettings()
+
+    @classmethod
+    def from_file(cls, path: str) -> Settings:
+        """Read YAML or JSON. Keys that are left out keep their defaults."""
+        file = Location.of(path)
+        if not file.exists() or file.is_folder():
+            raise DecocdrError(f"{path}: no such file")
+        try:
+            return cls.model_validate(yaml.safe_load(file.read_bytes()) or {})
+        except yaml.YAMLError as error:
+            raise DecocdrError(f"{path}: {' '.join(str(error).split())}") from error
+        except ValidationError as error:
+            faults = (
+                f"{'.'.join(map(str, fault['loc'])) or 'top level'}: {fault['msg']}"
+                for fault in error.errors()
+            )
+            raise DecocdrError(f"{path}: {'; '.join(faults)}") from error

@@ -1,0 +1,27 @@
+"""The only way out of a device for anything that depends on local data."""
+
+import random
+from collections.abc import Sequence
+
+from decocdr_ray.config import PrivacySettings
+from decocdr_ray.device.cohort import Cohort
+from decocdr_ray.models.regions import Regions
+from decocdr_ray.privacy.ledger import Ledger
+from decocdr_ray.protocol import Report
+
+
+def make_reports(
+    regions: Regions,
+    cohort: Cohort,
+    ledgers: Sequence[Ledger],
+    noises: Sequence[random.Random],
+    settings: PrivacySettings,
+    now: float,
+) -> list[Report | None]:
+    """Charges the ledgers. A device without local events reports too, so silence tells nothing."""
+    local = cohort.seen.local
+    answers = regions.answer(local.content, local.weights).tolist()
+    return [
+        ledger.release(own, regions.answers, settings, now, noise)
+        for own, ledger, noise in zip(answers, ledgers, noises, strict=True)
+    ]

@@ -1,0 +1,97 @@
+"""The whole loop: shard, train the first step, then rounds of reports and the second step."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import safetensors.torch
+
+from decocdr_ray.backend import Backend
+from decocdr_ray.cloud.model import DESCRIPTION_FILE, DEVICE_FILE, SECOND_STEP_FILE, Description
+from decocdr_ray.cloud.training.first_step import train_first_step
+from decocdr_ray.cloud.training.second_step import train_second_step
+from decocdr_ray.cloud.versions import VersionFiles, newest_version
+from decocdr_ray.config import Settings
+from decocdr_ray.data.logs import Logs
+from decocdr_ray.layout import SHARDS, CloudFolder, RunFolder
+from decocdr_ray.models.shared import SharedModel
+from decocdr_ray.progress import Progress, Stages
+from decocdr_ray.serving.tokens import create_signing_key
+from decocdr_ray.simulation import Simulator
+from decocdr_ray.summary import RoundSummary, RunSummary
+
+
+def run_loop(
+    backend: Backend,
+    logs: Logs,
+    run: RunFolder,
+    settings: Settings,
+    seed: int | None,
+    stages: Stages,
+) -> RunSummary:
+    """Fill `run`. Without a seed, training uses 0 and the devices' noise can't be repeated."""
+    seconds: dict[str, float] = {}
+
+    @contextmanager
+    def stage(name: str) -> Iterator[Progress]:
+        started, progress = time.monotonic(), stages(name)
+        yield progress
+        progress(1)
+        seconds[name] = round(time.monotonic() - started, 1)
+
+    cloud = run.cloud
+    with stage("Sharding the logs"):
+        data = backend.shard(logs, run)
+    with stage("Training the first step") as progress:
+        backend.train(partial(train_first_step, cloud, settings, seed or 0), progress)
+    create_signing_key(cloud)
+    run.devices.noise_seed.write_bytes(
+        (secrets.token_hex() if seed is None else str(seed)).encode()
+    )
+
+    no_rounds_because = None
+    if set(data.events) == {logs.target}:
+        no_rounds_because = "the logs have no local domain"
+    elif _trust(cloud) == 0:
+        no_rounds_because = "local items are compared by attributes, and no target history has any"
+    rounds = []
+    for number in range(1, 0 if no_rounds_because else settings.feedback.rounds + 1):
+        reports = 0
+        with stage(f"Round {number}: devices") as progress:
+            play = partial(Simulator.play, round_number=number, privacy=settings.privacy)
+            calls = [partial(play, shard=shard) for shard in range(SHARDS)]
+            for done, sent in enumerate(backend.simulate(Simulator(run, logs.target), calls), 1):
+                reports += sent
+                progress(done / SHARDS)
+        if reports:
+            with stage(f"Round {number}: second step") as progress:
+                backend.train(partial(train_second_step, cloud, settings, seed or 0), progress)
+        rounds.append(RoundSummary(reports, _trust(cloud)))
+    cloud.episodes.delete()
+
+    version = newest_version(cloud)
+    files = VersionFiles(cloud, version)
+    description = Description.from_bytes(files[DESCRIPTION_FILE])
+    item_space = SharedModel.from_bytes(files[DEVICE_FILE]).space
+    summary = RunSummary(
+        target=logs.target,
+        data=data,
+        clock=description.clock.kind,
+        item_kinds=dict(item_space.kinds),
+        profile_kinds=dict(description.profile_space.kinds),
+        unreadable=description.unreadable,
+        rounds=rounds,
+        no_rounds_because=no_rounds_because,
+        model_version=version,
+        seconds=seconds,
+        settings=settings.model_dump(),
+    )
+    summary.save(run)
+    return summary
+
+
+def _trust(cloud: CloudFolder) -> float:
+    weights = VersionFiles(cloud, newest_version(cloud))[SECOND_STEP_FILE]
+    return round(float(safetensors.torch.load(weights)["trust"]), 4)

@@ -1,0 +1,138 @@
+"""Plays one shard of users at a time: the provider recalls, their devices answer.
+
+The two sides meet only through `Slates` and `Report`, as they would over a network.
+"""
+
+import random
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+import torch
+
+from decocdr_ray.cloud.provider import open_recaller, read_users
+from decocdr_ray.cloud.recall import Recaller
+from decocdr_ray.cloud.users import Users, read_simulated_reports, report_table
+from decocdr_ray.cloud.versions import newest_version
+from decocdr_ray.config import PrivacySettings
+from decocdr_ray.device import reranking
+from decocdr_ray.device.cohort import Cohort, DeviceLogs
+from decocdr_ray.device.reports import make_reports
+from decocdr_ray.device.state import DeviceState, new_state, read_states, write_states
+from decocdr_ray.layout import RunFolder
+from decocdr_ray.slates import Slates
+
+Stage = Literal["raw", "cloud", "device"]
+COHORT = 64
+
+
+class Simulator:
+    def __init__(self, run: RunFolder, target: str) -> None:
+        self._run, self._target = run, target
+        self._recaller: Recaller | None = None
+
+    def __reduce__(self) -> tuple:
+        """Another process loads the model for itself."""
+        return Simulator, (self._run, self._target)
+
+    def play(self, shard: int, round_number: int, privacy: PrivacySettings) -> int:
+        """One feedback round for the shard's devices. Returns how many of them reported."""
+        recaller, folder = self._newest(), self._run.devices
+        shared, clock = recaller.model.shared, recaller.model.description.clock
+        events = folder.events(shard).read_table()
+        user_ids = events["user_id"].unique().sort()
+        stored = read_states(folder.states(shard))
+        states = {user_id: stored.get(user_id) or new_state() for user_id in user_ids}
+        due = user_ids.filter(
+            pl.Series([s.round < round_number for s in states.values()], dtype=bool)
+        )
+        users, seed = self._users(shard, reports=True), folder.noise_seed.read_bytes().decode()
+        for ids, cohort in self._cohorts(due, events):
+            own = [states[user_id] for user_id in ids]
+            if not all(state.weights for state in own):
+                slates = recaller.recall(users, ids, recaller.model.description.slate_size)
+                self._adapt(own, cohort, slates)
+            noises = [random.Random(f"{seed}/{round_number}/{user_id}") for user_id in ids]
+            ledgers = [state.ledger for state in own]
+            reports = make_reports(shared.regions, cohort, ledgers, noises, privacy, clock.end)
+            for state, report in zip(own, reports, strict=True):
+                state.round, state.report = round_number, report
+        write_states(folder.states(shard), states)  # charged before anything is sent
+        sent = {user_id: state.report for user_id, state in states.items() if state.report}
+        file = self._run.cloud.simulated_reports(shard) / f"round-{round_number}.parquet"
+        file.write_table(report_table(sent))
+        return len(sent)
+
+    def recommend(
+        self, shard: int, user_ids: Sequence[str], stage: Stage, top: int
+    ) -> pl.DataFrame:
+        """`user_id, item_id, rank, score` for users of this shard. It changes no state."""
+        recaller, users = self._newest(), self._users(shard, reports=stage != "raw")
+        slate_size = recaller.model.description.slate_size
+        lists = []
+        if stage == "device":
+            folder = self._run.devices
+            states = read_states(folder.states(shard))
+            for ids, cohort in self._cohorts(
+                pl.Series(user_ids), folder.events(shard).read_table()
+            ):
+                slates = recaller.recall(users, ids, slate_size)
+                weights = self._adapt([states.get(i) or new_state() for i in ids], cohort, slates)
+                scores = reranking.score(recaller.model.shared, weights, cohort, slates)
+                lists.append(_ranked(ids, slates, scores, top))
+        else:
+            for start in range(0, len(user_ids), COHORT):
+                ids = list(user_ids[start : start + COHORT])
+                slates = recaller.recall(users, ids, top if stage == "raw" else slate_size)
+                lists.append(_ranked(ids, slates, slates.scores, top))
+        return pl.concat(lists)
+
+    def _newest(self) -> Recaller:
+        version = newest_version(self._run.cloud)
+        if self._recaller is None or self._recaller.version != version:
+            self._recaller = open_recaller(self._run.cloud, version)
+        return self._recaller
+
+    def _users(self, shard: int, *, reports: bool) -> Users:
+        cloud = self._run.cloud
+        table = read_simulated_reports(cloud, [shard] if reports else [])
+        return read_users(cloud, self._newest().model, [shard], table)
+
+    @cached_property
+    def _items(self) -> pl.DataFrame:
+        return self._run.devices.items.read_table()
+
+    def _cohorts(
+        self, user_ids: pl.Series, events: pl.DataFrame
+    ) -> Iterator[tuple[list[str], Cohort]]:
+        """Devices with logs of like size go together, which keeps the padding small."""
+        space = self._newest().model.shared.space
+        logs = DeviceLogs(user_ids, events, self._items, self._target, space)
+        order = np.argsort(logs.sizes, kind="stable")
+        for start in range(0, len(order), COHORT):
+            devices = order[start : start + COHORT]
+            yield user_ids.gather(devices).to_list(), logs.cohort(devices)
+
+    def _adapt(self, states: list[DeviceState], cohort: Cohort, slates: Slates) -> torch.Tensor:
+        """A simulated device gets no new events, so it adapts once, with its first slate."""
+        if not all(state.weights for state in states):
+            adapted = reranking.adapt(self._newest().model.shared, cohort, slates).numpy()
+            for state, weights in zip(states, adapted.astype("<f4"), strict=True):
+                state.weights = state.weights or weights.tobytes()
+        return torch.from_numpy(np.stack([np.frombuffer(state.weights, "<f4") for state in states]))
+
+
+def _ranked(user_ids: list[str], slates: Slates, scores: np.ndarray, top: int) -> pl.DataFrame:
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :top]
+    users, ranks = np.nonzero(slates.filled[:, :top])
+    best = users, order[users, ranks]
+    return pl.DataFrame(
+        {
+            "user_id": pl.Series(user_ids).gather(users),
+            "item_id": pl.Series(slates.item_ids[best].tolist(), dtype=pl.String),
+            "rank": ranks + 1,
+            "score": scores[best].astype(np.float32),
+        }
+    )
