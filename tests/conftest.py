@@ -4,6 +4,8 @@ from contextlib import suppress
 
 import pytest
 
+from .fixtures import *  # noqa: F403
+
 
 @pytest.fixture(scope="session")
 def ray_cluster(tmp_path_factory):

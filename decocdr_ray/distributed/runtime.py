@@ -50,6 +50,8 @@ def ray_session(address: str | None = None, *, log: Path) -> Iterator[None]:
                 on.enter_context(private_ray())
             else:
                 on.enter_context(_connection(str(address)))
+            # Again: connecting has put a native handler in front, which prints a stack dump.
+            on.enter_context(_exit_on_sigterm())
         yield
 
 
