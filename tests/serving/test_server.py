@@ -4,6 +4,7 @@ loopback."""
 import asyncio
 import json
 import pickle
+import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -246,6 +247,7 @@ def test_a_second_server_comes_and_goes_beside_the_first(server, start_server, a
         tree = process_tree(second.process.pid)
         assert any("bin/haproxy" in command for command in tree.commands())
     assert tree.survivors() == []
+    assert second.process.returncode == 128 + signal.SIGTERM  # it unwound to the end
     assert second.stderr.read_text() == ""
     assert server.http.post(RECALL, json=BODY, headers=admin).status_code == 200
 
