@@ -159,7 +159,7 @@ class Run:
 
 
 def _paths(paths: PathLike | Sequence[PathLike]) -> tuple[str, ...]:
-    return tuple(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    return (os.fspath(paths),) if isinstance(paths, str | os.PathLike) else tuple(map(str, paths))
 
 
 @contextmanager

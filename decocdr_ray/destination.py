@@ -15,7 +15,7 @@ _JOB_COPY = "/runtime_resources/working_dir_files/"
 def check_lasting(out: Location) -> None:
     if _JOB_COPY in out.path:
         raise DecocdrError(
-            f"{out.name}: would land in the job's temporary folder and be lost; use an absolute path"
+            f"{out.name}: would be lost with the job's temporary folder; use an absolute path"
         )
 
 

@@ -46,7 +46,7 @@ class Simulator:
         stored = read_states(folder.states(shard))
         states = {user_id: stored.get(user_id) or new_state() for user_id in user_ids}
         due = user_ids.filter(
-            pl.Series([s.round < round_number for s in states.values()], dtype=bool)
+            pl.Series([s.round < round_number for s in states.values()], dtype=pl.Boolean)
         )
         users, seed = self._users(shard, reports=True), folder.noise_seed.read_bytes().decode()
         for ids, cohort in self._cohorts(due, events):

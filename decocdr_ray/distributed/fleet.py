@@ -1,6 +1,7 @@
 """The pool of actors that plays the devices, a shard of users per call."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import ray
 from ray.exceptions import RayTaskError
@@ -29,7 +30,7 @@ def map_on_fleet(
     actor_class = ray.remote(DeviceActor).options(
         num_cpus=cpu_share(count), max_restarts=2, max_task_retries=2
     )
-    fleet = [actor_class.remote(simulator) for _ in range(count)]
+    fleet: list[Any] = [actor_class.remote(simulator) for _ in range(count)]
     try:
         yield from ActorPool(fleet).map_unordered(lambda a, call: a.run.remote(call), list(calls))
     except RayTaskError as error:

@@ -43,6 +43,19 @@ class Scorer(nn.Module):
         return (self.linear(features) + self.out(self.hidden(features).relu())).squeeze(-1)
 
 
+class Weigher(nn.Module):
+    """An MLP that says how much each of some signals counts. It starts at zero."""
+
+    def __init__(self, in_dims: int, signals: int) -> None:
+        super().__init__()
+        self.hidden, self.out = nn.Linear(in_dims, 8), nn.Linear(8, signals)
+        nn.init.zeros_(self.out.weight)
+        nn.init.zeros_(self.out.bias)
+
+    def forward(self, context: Tensor) -> Tensor:
+        return self.out(self.hidden(context).tanh())
+
+
 class Standardize(nn.Module):
     """Centres and scales features by figures taken once from the training data."""
 

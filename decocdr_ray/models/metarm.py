@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from decocdr_ray.models.closeness import kernel_count, kernels, log_density
-from decocdr_ray.models.layers import MemoryAttention, Scorer, Standardize
+from decocdr_ray.models.layers import MemoryAttention, Scorer, Standardize, Weigher
 from decocdr_ray.models.regions import QUESTIONS, Regions
 
 
@@ -42,7 +42,7 @@ class SubnetworkB(nn.Module):
         self.latents = nn.Parameter(0.1 * torch.randn(QUESTIONS, answers, self._DIMS))
         self.attention = MemoryAttention(self._DIMS)
         lifts = QUESTIONS * (kernel_count(regions.views) + 1)
-        self.scorer = Scorer(lifts + self._DIMS + 1, hidden=16)
+        self.weigher = Weigher(self._DIMS + 1 + lifts, lifts)
 
     def posterior(self, evidence: Tensor) -> Tensor:
         """[users, QUESTIONS, answers], from the reports' log-likelihoods of the same shape."""
@@ -70,5 +70,7 @@ class SubnetworkB(nn.Module):
         latent = torch.einsum("uqa,qad->ud", posterior, self.latents)[:, None].expand_as(positions)
         attended = self.attention(torch.cat([positions, latent], dim=-1))
         coldness = (1 / (1 + known))[:, None, None].expand(*ranks.shape, 1)
+        # The network only weighs the lifts, so reports that say nothing move nothing.
+        weights = self.weigher(torch.cat([attended, coldness, lifts], dim=-1))
         has_local_data = 1 - posterior[:, :, -1].mean(-1, keepdim=True)
-        return has_local_data * self.scorer(torch.cat([lifts, attended, coldness], dim=-1))
+        return has_local_data * (weights * lifts).sum(-1)

@@ -12,6 +12,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -126,18 +127,29 @@ def choose_users(whole: Histories, cut: float, limit: int, rng: np.random.Genera
     return np.concatenate([rng.permutation(users), rng.permutation(users)])[:limit]
 
 
-def thin(past: History, rng: np.random.Generator) -> tuple[History, History]:
-    """The visible and the hidden part: a cold, sparse, half-known or warm user."""
+class Split(NamedTuple):
+    """One user's items at a cut."""
+
+    visible: History
+    hidden: History
+    positives: np.ndarray
+
+
+def split(past: History, future: History, rng: np.random.Generator) -> Split:
+    """Make a cold, sparse, half-known or warm user. Half of the future is hidden too, because
+    a device's local log is long, and a small log's hidden pasts alone are not."""
     places, draw = np.arange(len(past.items)), rng.random()
-    if draw < 0.25:
+    if draw < 0.3:
         visible = places < 0
-    elif draw < 0.5:
+    elif draw < 0.55:
         visible = places < rng.integers(1, 4)
-    elif draw < 0.65:
+    elif draw < 0.7:
         visible = rng.random(len(places)) < 0.5
     else:
         visible = places >= 0
-    return past.pick(visible), past.pick(~visible)
+    wanted = rng.permutation(len(future.items)) < min((len(future.items) + 1) // 2, POSITIVES)
+    hidden = map(np.concatenate, zip(future.pick(~wanted), past.pick(~visible), strict=True))
+    return Split(past.pick(visible), History(*hidden), future.items[wanted])
 
 
 class CandidateSampler:
@@ -148,7 +160,7 @@ class CandidateSampler:
         self._cumulative = np.cumsum(self._chances)
 
     def sample(
-        self, users: np.ndarray, suggested: Sequence[np.ndarray], rng: np.random.Generator
+        self, users: np.ndarray, splits: Sequence[Split], suggested: Sequence[np.ndarray], rng: np.random.Generator
     ) -> Candidates:
         rows = np.zeros((len(users), _CERTAIN + _SAMPLED), np.int32)
         log_weights = np.full(rows.shape, _UNUSED, np.float32)
@@ -158,13 +170,9 @@ class CandidateSampler:
         )
         log_weights[:, _CERTAIN:] = -np.log(_SAMPLED * self._chances[draws])
         for episode, user in enumerate(users):
-            own = slice(self._whole.offsets[user], self._whole.offsets[user + 1])
-            used = self._whole.entries.items[own]
-            positives = rng.permutation(used[self._whole.first_clocks[own] >= self._cut])[
-                :POSITIVES
-            ]
-            shown = self._passed_over[user]
-            shown = shown.items[shown.clocks >= self._cut][:_PASSED_OVER]
+            used, positives = self._whole[user].items, splits[episode].positives
+            passed_over = self._passed_over[user]
+            shown = passed_over.items[passed_over.clocks >= self._cut][:_PASSED_OVER]
             negatives = np.setdiff1d(np.concatenate([shown, suggested[episode][:SUGGESTED]]), used)
             for start, chosen in ((0, positives), (POSITIVES, negatives)):
                 rows[episode, start : start + len(chosen)] = chosen

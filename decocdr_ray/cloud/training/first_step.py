@@ -40,6 +40,7 @@ from decocdr_ray.models.shared import SharedModel
 from decocdr_ray.progress import Progress, part_of
 
 _CHUNK = 8192
+_REACH = 2.0
 
 
 def train_first_step(cloud: CloudFolder, settings: Settings, seed: int, progress: Progress) -> None:
@@ -132,8 +133,9 @@ def _train_ranker(
     def losses(batch: np.ndarray) -> Tensor:
         return episodes.candidates.loss(ranker(_features(episodes, batch)), batch)
 
-    schedule = Schedule(settings.ranking.steps, batch=128, rate=0.01, decay=0.1)
-    optimise(ranker, losses, np.arange(len(episodes)), scored.held_out, schedule, rng, progress)
+    schedule = Schedule(settings.ranking.steps, batch=128, rate=0.01, reach=_REACH)
+    everything = np.arange(len(episodes))
+    optimise(ranker, losses, everything, scored.users(everything), schedule, rng, progress)
     return ranker
 
 

@@ -29,6 +29,7 @@ from decocdr_ray.progress import Progress
 _DECOY_SHARE = 0.2
 _DECOY_EVENTS = 8
 _ENCODER_WEIGHT = 0.05
+_REACH = 1.5
 
 
 def meta_learn(
@@ -70,11 +71,9 @@ def meta_learn(
         seen, start = experience(batch), torch.zeros(len(batch), STATE_DIMS)
         state = model.adapt(start, seen, negatives)
         ranking = scored.candidates.loss(model.score(state, seen, slate, torch.ones(())), batch)
-        if not torch.is_grad_enabled():
-            return ranking  # early stopping goes by the ranking alone
         local, negatives = model.sketch(seen.local.content), model.sketch(negatives)
         encoding = model.gfe.loss(local, seen.local.weights, negatives, Personal.of(start), step=0)
         return ranking + _ENCODER_WEIGHT * encoding
 
-    schedule = Schedule(settings.device.meta_steps, batch=48, rate=0.01, decay=0.1)
-    optimise(model, losses, usable, scored.held_out, schedule, rng, progress)
+    schedule = Schedule(settings.device.meta_steps, batch=48, rate=0.01, reach=_REACH)
+    optimise(model, losses, usable, scored.users(usable), schedule, rng, progress)

@@ -23,7 +23,7 @@ from decocdr_ray.cloud.training.episodes import (
     PaddedEvents,
     choose_users,
     join,
-    thin,
+    split,
 )
 from decocdr_ray.cloud.training.neighbours import find_lookalikes, find_neighbours
 from decocdr_ray.cloud.training.statistics import Popularity
@@ -32,7 +32,7 @@ from decocdr_ray.config import Settings
 from decocdr_ray.features.views import Views
 from decocdr_ray.progress import Progress
 
-_FIRST_CUT, _LAST_CUT = 0.5, 0.95  # shares of the log that lie before them
+_FIRST_CUT, _LAST_CUT = 0.35, 0.95  # shares of the log that lie before them
 _BATCH = 64
 
 
@@ -100,8 +100,8 @@ class Replay:
     ) -> list[Episodes]:
         rng = self._rng
         users = choose_users(self.whole, cut, limit, rng)
-        thinned = [thin(past[user], rng) for user in users]
-        visible, hidden = [pair[0] for pair in thinned], [pair[1] for pair in thinned]
+        splits = [split(past[user], self.whole.begun_since(user, cut), rng) for user in users]
+        visible, hidden = [own.visible for own in splits], [own.hidden for own in splits]
         sources = np.concatenate([np.empty(0, np.int32), *(history.items for history in visible)])
         sources = np.unique(team.concatenate(torch.from_numpy(sources)).numpy())
         pool = self._pool(past, popularity, sources)
@@ -121,7 +121,7 @@ class Replay:
             profiles, now = self._profiles[users[batch]], cut if self._timed else None
             audience = Audience(pool, self._towers.users, visible[batch], profiles, now)
             suggested = personal_candidates(audience, index, SUGGESTED)
-            batches.append((batch, audience, sampler.sample(users[batch], suggested, rng)))
+            batches.append((batch, audience, sampler.sample(users[batch], splits[batch], suggested, rng)))
 
         scored = np.unique(np.concatenate([candidates.rows for *_, candidates in batches]))
         pool = replace(pool, statistics=popularity.statistics(self._views, self._packed, scored))

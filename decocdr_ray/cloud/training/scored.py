@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from decocdr_ray.cloud.training import team
 from decocdr_ray.cloud.training.episodes import Candidates, Episodes
-from decocdr_ray.features.hashing import hash_text, mix, unit_interval
 from decocdr_ray.layout import CloudFolder
 from decocdr_ray.storage import Location
-
-_HELD_OUT_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -30,10 +26,8 @@ class ScoredEpisodes:
         scores = np.zeros_like(episodes.candidates.log_weights)
         return cls(user_ids.gather(episodes.users), episodes.known, episodes.candidates, scores)
 
-    @cached_property
-    def held_out(self) -> np.ndarray:
-        """The episodes of the users who decide when to stop."""
-        return unit_interval(mix(hash_text(self.user_ids), salt=1)) < _HELD_OUT_SHARE
+    def users(self, episodes: np.ndarray) -> int:
+        return self.user_ids.gather(episodes).n_unique()
 
     def save(self, cloud: CloudFolder) -> None:
         columns = {
@@ -43,7 +37,7 @@ class ScoredEpisodes:
             "log_weights": self.candidates.log_weights,
             "scores": self.scores,
         }
-        _own_file(cloud).write_table(pl.DataFrame([pl.Series(n, v) for n, v in columns.items()]))
+        _own_file(cloud).write_table(pl.DataFrame(columns))
 
     @classmethod
     def load(cls, cloud: CloudFolder) -> ScoredEpisodes:

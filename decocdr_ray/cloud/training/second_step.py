@@ -26,6 +26,7 @@ from decocdr_ray.progress import Progress
 
 _MAX_EPISODES = 12_000
 _WITHOUT_LOCAL_DATA = 0.1  # assumed share of devices
+_REACH = 1.5
 _TRUSTS = np.linspace(0, 1, 21)
 _TRUST_SPREAD = 0.5  # of the prior around 1, which holds while few users have reported
 
@@ -57,7 +58,7 @@ def start_second_step(
     epsilons[rng.random(len(answers)) < 0.25, QUESTIONS - 1] = 0  # one report so far
     evidence = log_likelihood(np.reshape(reported, answers.shape), epsilons, regions.answers)
     lesson = _Lesson(network, pool, scored, torch.from_numpy(evidence), episodes, rng)
-    lesson.train(Schedule(settings.feedback.steps, batch=64, rate=0.01, decay=0.1), progress)
+    lesson.train(Schedule(settings.feedback.steps, batch=64, rate=0.01, reach=_REACH), progress)
     return network
 
 
@@ -75,7 +76,7 @@ def train_second_step(
     lesson = _Lesson(network, model.pool, scored, evidence, episodes, rng)
     network.trust.fill_(lesson.best_trust())
     if network.trust > 0:
-        lesson.train(Schedule(settings.feedback.steps // 2, batch=64, rate=3e-3, decay=0), progress)
+        lesson.train(Schedule(settings.feedback.steps // 2, batch=64, rate=3e-3, reach=_REACH / 2), progress)
     if team.rank() == 0:
         publish(cloud, {SECOND_STEP_FILE: weights_file(network)}, based_on=FIRST_VERSION)
     progress(1)
@@ -121,8 +122,8 @@ class _Lesson:
         def losses(batch: np.ndarray) -> Tensor:
             return self._losses(batch, self._network.trust * self._shifts(batch))
 
-        everything, held_out = np.arange(len(self._episodes)), self._scored.held_out[self._episodes]
-        optimise(self._network, losses, everything, held_out, schedule, self._rng, progress)
+        everything, users = np.arange(len(self._episodes)), self._scored.users(self._episodes)
+        optimise(self._network, losses, everything, users, schedule, self._rng, progress)
 
     @torch.no_grad()
     def best_trust(self) -> float:
@@ -131,7 +132,7 @@ class _Lesson:
         for batch in self._batches:
             shifts = self._shifts(batch)
             losses += [float(self._losses(batch, trust * shifts).sum()) for trust in _TRUSTS]
-        users = self._scored.user_ids.gather(self._episodes).n_unique()
+        users = self._scored.users(self._episodes)
         losses = team.total(losses * users / max(len(self._episodes), 1))
         return float(_TRUSTS[np.argmin(losses + ((1 - _TRUSTS) / _TRUST_SPREAD) ** 2 / 2)])
 

@@ -5,6 +5,7 @@ Every worker must make the same calls in the same order, even if its shards are 
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, distributed, nn
 
 from decocdr_ray.layout import SHARDS
@@ -22,7 +23,7 @@ def own_shards() -> range:
     return range(rank(), SHARDS, size())
 
 
-def total(values: np.ndarray | list[float]) -> np.ndarray:
+def total(values: ArrayLike) -> np.ndarray:
     summed = np.array(values, np.float64)
     if size() > 1:
         distributed.all_reduce(torch.from_numpy(summed))

@@ -92,8 +92,8 @@ class TowerTrainer:
         earlier, known = padded_places(anchors + 1, oldest, _HISTORY)
         known &= np.arange(known.shape[1]) < rng.geometric(2 / _HISTORY, (self._batch, 1))
         parts = [items[later], items[earlier * known], negatives]
-        rows, places = np.unique(np.concatenate(parts, axis=None), return_inverse=True)
-        rows = torch.from_numpy(rows).long()
+        distinct, places = np.unique(np.concatenate(parts, axis=None), return_inverse=True)
+        rows = torch.from_numpy(distinct).long()
         positive, history, negative = torch.from_numpy(places).split([part.size for part in parts])
         positive, history = positive.view(later.shape), history.view(earlier.shape)
 
