@@ -19,48 +19,70 @@ class Section(BaseModel):
 
 
 class FeatureSettings(Section):
-    kinds: dict[str, Kind] = Field(default={}, description="Overrides the inferred kind of a column.")
-    text_dims: int = Field(default=128, ge=16, le=1024, multiple_of=4, description="Size of a text vector.")
+    kinds: dict[str, Kind] = Field(
+        default={}, description="Overrides the inferred kind of a column."
+    )
+    text_dims: int = Field(
+        default=128, ge=16, le=1024, multiple_of=4, description="Size of a text vector."
+    )
 
 
 class RetrievalSettings(Section):
     dims: int = Field(default=64, ge=4, le=512, description="Size of a tower's vector.")
     epochs: float = Field(default=8, gt=0, description="Passes of the towers over the log.")
-    candidates: int = Field(default=400, ge=10, description="Items that subnetwork A scores per user.")
+    candidates: int = Field(
+        default=400, ge=10, description="Items that subnetwork A scores per user."
+    )
 
 
 class RankingSettings(Section):
-    cuts: int = Field(default=12, ge=1, description="Moments at which the log is cut into episodes.")
-    episodes: int = Field(default=24_000, ge=10, description="Most training episodes, over all cuts.")
+    cuts: int = Field(
+        default=12, ge=1, description="Moments at which the log is cut into episodes."
+    )
+    episodes: int = Field(
+        default=24_000, ge=10, description="Most training episodes, over all cuts."
+    )
     steps: int = Field(default=500, ge=1, description="Most training steps of subnetwork A.")
 
 
 class DeviceSettings(Section):
-    meta_steps: int = Field(default=150, ge=0, description="Most steps that meta-learn the shared model.")
+    meta_steps: int = Field(
+        default=150, ge=0, description="Most steps that meta-learn the shared model."
+    )
     adapt_steps: int = Field(default=2, ge=0, le=16, description="Gradient steps on a device.")
     local_weight: float = Field(default=0.5, ge=0, le=1, description="Alpha of Eq. 8.")
-    masking: float = Field(default=0.2, ge=0, lt=1, description="Share of features that the GFE hides.")
+    masking: float = Field(
+        default=0.2, ge=0, lt=1, description="Share of features that the GFE hides."
+    )
     pair_weight: float = Field(default=0.5, ge=0, description="Lambda of Eq. 6.")
 
 
 class FeedbackSettings(Section):
     rounds: int = Field(default=2, ge=0, description="Simulated feedback rounds.")
     slate_size: int = Field(default=DEFAULT_SLATE_SIZE, ge=1, le=MAX_SLATE_SIZE, description="K.")
-    regions: int = Field(default=24, ge=2, le=256, description="Regions that a report chooses among.")
+    regions: int = Field(
+        default=24, ge=2, le=256, description="Regions that a report chooses among."
+    )
     steps: int = Field(default=200, ge=1, description="Most training steps of subnetwork B.")
 
 
 class PrivacySettings(Section):
     report_epsilon: float = Field(default=4, gt=0, le=20, description="Cost of one report.")
-    window_epsilon: float = Field(default=8, ge=0, description="Most that a device spends in a window.")
+    window_epsilon: float = Field(
+        default=8, ge=0, description="Most that a device spends in a window."
+    )
     window_days: float = Field(default=30, gt=0, description="Length of that window.")
     lifetime_epsilon: float = Field(default=32, ge=0, description="Most that a device ever spends.")
-    exact: bool = Field(default=False, description="Send true answers, without any privacy or budget.")
+    exact: bool = Field(
+        default=False, description="Send true answers, without any privacy or budget."
+    )
 
 
 class ClusterSettings(Section):
     workers: int = Field(default=1, ge=1, le=16, description="Ray Train workers.")
-    actors: int | None = Field(default=None, ge=1, description="Device actors; by default one per CPU.")
+    actors: int | None = Field(
+        default=None, ge=1, description="Device actors; by default one per CPU."
+    )
 
 
 class Settings(Section):

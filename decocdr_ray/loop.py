@@ -15,6 +15,7 @@ from decocdr_ray.cloud.training.second_step import train_second_step
 from decocdr_ray.cloud.versions import VersionFiles, newest_version
 from decocdr_ray.config import Settings
 from decocdr_ray.data.logs import Logs
+from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import SHARDS, CloudFolder, RunFolder
 from decocdr_ray.models.shared import SharedModel
 from decocdr_ray.progress import Progress, Stages
@@ -44,6 +45,7 @@ def run_loop(
     cloud = run.cloud
     with stage("Sharding the logs"):
         data = backend.shard(logs, run)
+    _check_kinds(cloud, settings)
     with stage("Training the first step") as progress:
         backend.train(partial(train_first_step, cloud, settings, seed or 0), progress)
     create_signing_key(cloud)
@@ -90,6 +92,15 @@ def run_loop(
     )
     summary.save(run)
     return summary
+
+
+def _check_kinds(cloud: CloudFolder, settings: Settings) -> None:
+    columns = {*cloud.items.read_columns(), *cloud.profiles.read_columns()} - {"item_id", "user_id"}
+    if unknown := sorted(set(settings.features.kinds) - columns):
+        raise DecocdrError(
+            f"features.kinds names {unknown[0]!r}, but the attributes of target items and "
+            f"profiles are: {', '.join(sorted(columns)) or 'none'}"
+        )
 
 
 def _trust(cloud: CloudFolder) -> float:

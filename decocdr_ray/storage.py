@@ -68,10 +68,15 @@ class Location:
         finally:
             draft.delete()
 
-    def read_table(self, columns: list[str] | None = None) -> pl.DataFrame:
+    def read_table(self) -> pl.DataFrame:
         import polars as pl
 
-        return pl.read_parquet(self.read_bytes(), columns=columns)
+        return pl.read_parquet(self.read_bytes())
+
+    def read_columns(self) -> list[str]:
+        from pyarrow import parquet
+
+        return parquet.read_schema(self.path, filesystem=self.filesystem).names
 
     def write_table(self, table: pl.DataFrame) -> None:
         import io

@@ -67,7 +67,9 @@ class Histories:
         return self.entries.pick(slice(self.offsets[user], self.offsets[user + 1]))
 
     def begun_since(self, user: int, clock: float) -> History:
-        return self[user].pick(self.first_clocks[self.offsets[user] : self.offsets[user + 1]] >= clock)
+        return self[user].pick(
+            self.first_clocks[self.offsets[user] : self.offsets[user + 1]] >= clock
+        )
 
     @property
     def lengths(self) -> np.ndarray:

@@ -43,9 +43,7 @@ class DeviceLogs:
         used = entries.select(key).unique().join(items, on=key, how="left")
         self._packed = space.encode(used)
         # An item without attributes is close to nothing, and would only dilute the others.
-        described = (
-            used.select(key).with_row_index("row").filter(self._packed.max(axis=1) > 0)
-        )
+        described = used.select(key).with_row_index("row").filter(self._packed.max(axis=1) > 0)
         entries = entries.join(described, on=key).sort(
             "device", "moment", "count", *key, descending=[False, True, True, False, False]
         )

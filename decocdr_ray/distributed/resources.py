@@ -1,8 +1,12 @@
 """How much CPU each worker asks for and uses."""
 
+import time
+
 import faiss
 import ray
 import torch
+
+_RELEASE_SECONDS = 2
 
 
 def cluster_cpus() -> int:
@@ -16,7 +20,13 @@ def cpu_share(workers: int) -> float:
     """
     if not cluster_cpus():
         return 1.0
-    return min(1.0, max(0.01, int(100 * ray.available_resources().get("CPU", 0) / workers) / 100))
+    # The previous stage's workers give their CPUs back a moment after it ends.
+    deadline = time.monotonic() + _RELEASE_SECONDS
+    while (free := ray.available_resources().get("CPU", 0)) < min(workers, cluster_cpus()):
+        if time.monotonic() > deadline:
+            break
+        time.sleep(0.05)
+    return min(1.0, int(100 * free / workers) / 100)
 
 
 def use_one_thread() -> None:

@@ -1,10 +1,13 @@
 """Runs a training function on every worker of a Ray Train group."""
 
+import ipaddress
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import ray.train
+import torch.distributed
+from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer
 
 from decocdr_ray.backend import Training
@@ -15,6 +18,14 @@ from decocdr_ray.storage import Location
 _POLL_SECONDS = 0.3
 
 
+class _NoRendezvous(TorchConfig):
+    """Torch's own rendezvous listens on all interfaces, so on loopback workers meet in a file."""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return Backend
+
+
 def train_on_workers(
     training: Training, workers: int, scratch: Location, progress: Progress
 ) -> None:
@@ -22,15 +33,22 @@ def train_on_workers(
     # Ray Train hands reports to its controller, never to the driver that draws the progress bar.
     done = scratch / "progress"
 
+    on_loopback = ipaddress.ip_address(ray.util.get_node_ip_address()).is_loopback
+
     def on_worker() -> None:
         use_one_thread()
-        leads = ray.train.get_context().get_world_rank() == 0
-        training(lambda share: done.write_bytes(str(share).encode()) if leads else None)
+        rank = ray.train.get_context().get_world_rank()
+        if on_loopback and workers > 1:
+            meeting = torch.distributed.FileStore((scratch / "rendezvous").path, workers)
+            torch.distributed.init_process_group(
+                "gloo", store=meeting, rank=rank, world_size=workers
+            )
+        training(lambda share: None if rank else done.write_bytes(str(share).encode()))
 
     done.write_bytes(b"0")
     trainer = TorchTrainer(
         on_worker,
-        torch_config=TorchConfig(backend="gloo"),
+        torch_config=_NoRendezvous() if on_loopback else TorchConfig(backend="gloo"),
         scaling_config=ray.train.ScalingConfig(
             num_workers=workers, resources_per_worker={"CPU": cpu_share(workers)}
         ),

@@ -66,7 +66,8 @@ class FeatureSpace(Struct, frozen=True):
             text = encode_text(_texts(rows, self.kinds), weights, self.views.text)
         if self.views.place:
             offsets = _points(rows, self.kinds) - self.centre
-            place = np.column_stack([np.nan_to_num(offsets), np.isfinite(offsets[:, 0])])
+            known = np.isfinite(offsets[:, :1])
+            place = np.column_stack([np.where(known, offsets, 0), known])
         return self.views.pack(text, self._facts(rows), place)
 
     def _facts(self, rows: pl.DataFrame) -> np.ndarray:
@@ -96,7 +97,7 @@ def _texts(rows: pl.DataFrame, kinds: dict[str, Kind]) -> pl.Series:
 
 
 def _points(rows: pl.DataFrame, kinds: dict[str, Kind]) -> np.ndarray:
-    """[rows, 3] in km from the Earth's centre; NaN where either coordinate is missing."""
+    """[rows, 3] in km from the Earth's centre; x is NaN where either coordinate is missing."""
     lat = np.radians(as_numbers(rows[_named(kinds, "lat")[0]]).to_numpy())
     lon = np.radians(as_numbers(rows[_named(kinds, "lon")[0]]).to_numpy())
     directions = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]

@@ -54,5 +54,5 @@ class Views(Struct, frozen=True):
 
 
 def _quantize(vectors: np.ndarray) -> np.ndarray:
-    largest = np.abs(vectors).max(axis=-1, keepdims=True, initial=1e-9)
+    largest = np.abs(vectors).max(axis=-1, keepdims=True, initial=0).clip(min=1e-9)
     return np.round(vectors * (127 / largest)).astype(np.int8)

@@ -160,7 +160,11 @@ class CandidateSampler:
         self._cumulative = np.cumsum(self._chances)
 
     def sample(
-        self, users: np.ndarray, splits: Sequence[Split], suggested: Sequence[np.ndarray], rng: np.random.Generator
+        self,
+        users: np.ndarray,
+        splits: Sequence[Split],
+        suggested: Sequence[np.ndarray],
+        rng: np.random.Generator,
     ) -> Candidates:
         rows = np.zeros((len(users), _CERTAIN + _SAMPLED), np.int32)
         log_weights = np.full(rows.shape, _UNUSED, np.float32)

@@ -121,7 +121,9 @@ class Replay:
             profiles, now = self._profiles[users[batch]], cut if self._timed else None
             audience = Audience(pool, self._towers.users, visible[batch], profiles, now)
             suggested = personal_candidates(audience, index, SUGGESTED)
-            batches.append((batch, audience, sampler.sample(users[batch], splits[batch], suggested, rng)))
+            batches.append(
+                (batch, audience, sampler.sample(users[batch], splits[batch], suggested, rng))
+            )
 
         scored = np.unique(np.concatenate([candidates.rows for *_, candidates in batches]))
         pool = replace(pool, statistics=popularity.statistics(self._views, self._packed, scored))

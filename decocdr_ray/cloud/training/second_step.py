@@ -76,7 +76,9 @@ def train_second_step(
     lesson = _Lesson(network, model.pool, scored, evidence, episodes, rng)
     network.trust.fill_(lesson.best_trust())
     if network.trust > 0:
-        lesson.train(Schedule(settings.feedback.steps // 2, batch=64, rate=3e-3, reach=_REACH / 2), progress)
+        lesson.train(
+            Schedule(settings.feedback.steps // 2, batch=64, rate=3e-3, reach=_REACH / 2), progress
+        )
     if team.rank() == 0:
         publish(cloud, {SECOND_STEP_FILE: weights_file(network)}, based_on=FIRST_VERSION)
     progress(1)

@@ -24,6 +24,8 @@ class GeneralizedFeatureEncoder(nn.Module):
         self.encoder = nn.Linear(in_dims, 2 * CODE_DIMS)
         self.decoder = nn.Linear(CODE_DIMS, in_dims)
         nn.init.normal_(self.encoder.weight[:CODE_DIMS], std=0.5)
+        nn.init.normal_(self.decoder.weight, std=0.02)
+        nn.init.zeros_(self.decoder.bias)
         self.register_buffer("noise", torch.randn(_NOISE_ROWS, 2 * CODE_DIMS))
 
     def forward(self, sketches: Tensor, own: Personal) -> tuple[Tensor, Tensor]:

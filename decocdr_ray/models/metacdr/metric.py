@@ -57,4 +57,4 @@ def _log_posterior(
     shares = weights / weights.sum(-1, keepdim=True).clamp(min=1e-6)
     log_shares = shares.clamp(min=1e-12).log() - 1e4 * (weights <= 0).float()
     mixture = (log_shares[:, None] - energy / CODE_DIMS).logsumexp(-1)
-    return mixture.clamp(min=-12) / 2
+    return -(1 + mixture.neg().relu()).log() + mixture.relu()  # far outliers count for little

@@ -41,13 +41,17 @@ class MetaCDR(nn.Module):
         judged = torch.cat([seen.target.content, negatives], dim=1)
         closeness = kernels(self.views, judged, seen.local.content)
         local, judged = self.sketch(seen.local.content), self.sketch(judged)
-        rates = torch.cat(
-            [r.expand(n) for r, n in zip(self.log_rates.exp(), PART_SIZES, strict=True)]
-        )
         for step in range(self.steps):
             # No term of the sum holds two devices, so each row of the gradient is one device's.
             gradient = torch.func.grad(self._loss)(state, seen, local, judged, closeness, step)
-            state = (state - rates * gradient).clamp(-_STATE_LIMIT, _STATE_LIMIT)
+            # Each part moves by at most its own rate, however odd the events are.
+            moves = [
+                rate * part * (1 + part.square().sum(-1, keepdim=True)).rsqrt()
+                for rate, part in zip(
+                    self.log_rates.exp(), gradient.split(PART_SIZES, -1), strict=True
+                )
+            ]
+            state = (state - torch.cat(moves, dim=-1)).clamp(-_STATE_LIMIT, _STATE_LIMIT)
         return state
 
     def score(self, state: Tensor, seen: Experience, slate: Candidates, trust: Tensor) -> Tensor:

@@ -1,0 +1,146 @@
+"""The installed program, as a user runs it."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import polars as pl
+import pytest
+import yaml
+
+from decocdr_ray import Run
+
+DECOCDR = str(Path(sys.executable).with_name("decocdr"))
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
+
+
+def decocdr(*arguments, cwd=None):
+    command = [DECOCDR, *map(str, arguments)]
+    return subprocess.run(
+        command, cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True, timeout=300
+    )
+
+
+@pytest.fixture
+def start_fit(synthetic, quick_settings, tmp_path):
+    started = []
+
+    def start(**sections):
+        (tmp_path / "settings.yaml").write_text(
+            yaml.safe_dump(quick_settings(**sections).model_dump())
+        )
+        files = [
+            "--events",
+            synthetic.events,
+            "--items",
+            synthetic.items,
+            "--profiles",
+            synthetic.profiles,
+        ]
+        options = [
+            "--target",
+            synthetic.target,
+            "--config",
+            "settings.yaml",
+            "--seed",
+            "0",
+            "--out",
+            "run",
+        ]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(
+            subprocess.Popen(
+                [DECOCDR, "fit", *files, *options], cwd=tmp_path, env=ENVIRONMENT, **pipes
+            )
+        )
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.terminate()
+        process.wait(60)
+
+
+def test_fit_on_ray_gives_the_lists_of_one_process(start_fit, fitted_run, synthetic, tmp_path):
+    fit = start_fit()
+    summary, progress = fit.communicate(timeout=300)
+    assert fit.returncode == 0, progress
+    assert "title (text)" in summary and "600 reports at epsilon 4" in summary
+    assert all(line.endswith("...") for line in progress.splitlines()), progress
+    assert sorted(os.listdir(tmp_path / "run")) == ["cloud", "devices", "fit.log", "run.json"]
+    assert "worker group" in (tmp_path / "run/fit.log").read_text()
+
+    done = decocdr(
+        "recommend",
+        "run",
+        "--users",
+        synthetic.users,
+        "--top",
+        7,
+        "--out",
+        "lists.csv",
+        cwd=tmp_path,
+    )
+    assert done.returncode == 0, done.stderr
+    expected = Run(fitted_run.root.path).recommend(pl.read_csv(synthetic.users)["user_id"], top=7)
+    lists = pl.read_csv(tmp_path / "lists.csv")
+    assert lists.columns == ["user_id", "item_id", "rank", "score"]
+    assert lists.drop("score").equals(expected.drop("score"))
+
+
+def test_training_listens_on_loopback_and_ctrl_c_leaves_nothing(start_fit, process_tree, tmp_path):
+    fit = start_fit(cluster={"workers": 2}, ranking={"steps": 1_000_000})
+    deadline = time.monotonic() + 180
+    while not any(file.read_text() != "0" for file in tmp_path.glob(".run.*/.training.*/progress")):
+        assert fit.poll() is None and time.monotonic() < deadline
+        time.sleep(0.2)
+    tree = process_tree(fit.pid)
+    assert sum("RayTrainWorker" in command for command in tree.commands()) == 2
+    assert [listener for listener in tree.listeners() if not listener[2]] == []
+    fit.send_signal(signal.SIGINT)
+    assert fit.wait(60) == 130
+    assert tree.survivors() == []
+    assert os.listdir(tmp_path) == ["settings.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("fit --events absent.csv --target a --out run", "absent.csv"),
+        ("fit --events users.csv --target a --out run", "item_id"),
+        ("fit --events events.csv --target b --out run", "unknown target 'b'"),
+        ("fit --events events.csv --target a --out run --config typo.yaml", "feedback.round"),
+        ("fit --events events.csv --target a --out run --config kinds.yaml", "'colour'"),
+        ("fit --events events.csv --target a --out .", "is not a run"),
+        ("recommend run --users users.csv --out lists.csv", "not a run"),
+        ("recommend run --users users.csv --out users.csv", "name a new file"),
+        ("token run --admin", "run"),
+        ("serve run", "run"),
+    ],
+)
+def test_bad_input_gets_one_line_that_names_the_cause(arguments, cause, tmp_path):
+    files = {
+        "events.csv": "user_id,item_id,domain\nu,i,a\n",
+        "users.csv": "user_id\nu\n",
+        "typo.yaml": "feedback: {round: 1}",
+        "kinds.yaml": "features: {kinds: {colour: text}}",
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    done = decocdr(*arguments.split(), cwd=tmp_path)
+    (error,) = [line for line in done.stderr.splitlines() if not line.endswith("...")]
+    assert done.returncode == 1
+    assert error.startswith("decocdr: ") and cause in error
+    assert sorted(os.listdir(tmp_path)) == sorted(files)
+
+
+def test_minting_a_token_loads_neither_torch_nor_ray(fitted_run):
+    script = "import sys; from decocdr_ray.cli.main import main; main(sys.argv[1:]); "
+    script += "print({'torch', 'ray'} & set(sys.modules))"
+    command = [sys.executable, "-c", script, "token", fitted_run.root.path, "--user", "u"]
+    token, loaded = subprocess.check_output(command, text=True).split()
+    assert token.count(".") == 2
+    assert loaded == "set()"

@@ -1,0 +1,109 @@
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from decocdr_ray.config import DeviceSettings
+from decocdr_ray.features.views import Views
+from decocdr_ray.models.metacdr.export import blank_inputs, export_adaptation
+from decocdr_ray.models.metacdr.inputs import (
+    NEGATIVES,
+    STATE_DIMS,
+    Candidates,
+    Events,
+    Experience,
+    Personal,
+)
+from decocdr_ray.models.metacdr.model import MetaCDR
+
+VIEWS, STATISTICS = Views(text=16, facts=8, place=4), 5
+
+
+def make_model(**settings):
+    """With random weights where training starts from zeros, so that every path carries signal."""
+    torch.manual_seed(0)
+    model = MetaCDR(VIEWS, STATISTICS, DeviceSettings(**settings))
+    for weight in model.parameters():
+        weight.data += 0.2 * torch.randn_like(weight)
+    return model
+
+
+def items(*shape):
+    text, facts = torch.rand(*shape, 16), torch.randn(*shape, 8)
+    parts = [torch.nn.functional.normalize(part, dim=-1) for part in (text, facts)]
+    return torch.cat([*parts, torch.randn(*shape, 3), torch.ones(*shape, 1)], dim=-1)
+
+
+def events(count):
+    return Events(items(1, count), torch.randint(1, 5, (1, count)).float(), torch.rand(1, count))
+
+
+@pytest.fixture
+def device():
+    torch.manual_seed(1)
+    return Experience(events(9), torch.randint(3, (1, 9)), events(4)), items(1, NEGATIVES)
+
+
+def slate(count=20):
+    return Candidates(items(1, count), torch.randn(1, count, STATISTICS), torch.randn(1, count))
+
+
+def test_adaptation_runs_in_onnx_and_matches_torch(device):
+    (seen, negatives), model = device, make_model().requires_grad_(False)
+    session = onnxruntime.InferenceSession(export_adaptation(model))
+    state = torch.zeros(1, STATE_DIMS)
+    for _ in range(2):  # the second time, from a state that has adapted before
+        inputs = blank_inputs(model)
+        own = [state, *seen.local, *seen.target, seen.domains, negatives]
+        for padded, values in zip(inputs.values(), own, strict=True):
+            padded[:, : values.shape[1]] = values
+        (exported,) = session.run(["new_state"], {n: x.numpy() for n, x in inputs.items()})
+        before, state = state, model.adapt(state, seen, negatives)
+        assert (state - before).abs().max() > 0.01
+        np.testing.assert_allclose(exported, state, atol=1e-4)
+
+
+def test_adaptation_is_pure_and_moves_every_part_of_the_state(device):
+    model, start = make_model(), torch.zeros(1, STATE_DIMS)
+    weights = torch.nn.utils.parameters_to_vector(model.parameters()).clone()
+    first = model.adapt(start, *device)
+    assert torch.equal(first, model.adapt(start, *device))
+    assert not start.any()
+    assert torch.equal(weights, torch.nn.utils.parameters_to_vector(model.parameters()))
+    assert [name for name, part in Personal.of(first)._asdict().items() if not part.any()] == []
+
+
+def test_meta_learning_reaches_every_shared_weight(device):
+    model, (seen, negatives) = make_model(), device
+    state = model.adapt(torch.zeros(1, STATE_DIMS), seen, negatives)
+    model.score(state, seen, slate(), torch.ones(())).log_softmax(1)[0, 0].backward()
+    assert [n for n, w in model.named_parameters() if w.grad is None or not w.grad.any()] == []
+
+
+@pytest.mark.parametrize("change", [{"masking": 0}, {"pair_weight": 0}, {"local_weight": 0.1}])
+def test_each_setting_of_the_paper_changes_adaptation(device, change):
+    start = torch.zeros(1, STATE_DIMS)
+    usual, changed = make_model().adapt(start, *device), make_model(**change).adapt(start, *device)
+    assert (usual - changed).abs().max() > 1e-4
+
+
+def test_the_warm_up_function_descends_its_loss(device):
+    model, (seen, negatives) = make_model(), device
+    start = torch.zeros(1, STATE_DIMS)
+    local, target = (
+        model.gfe(model.sketch(e.content), Personal.of(start))[0] for e in (seen.local, seen.target)
+    )
+    before, after = (
+        model.mel.loss(local, seen.local, target, seen.target, Personal.of(state))
+        for state in (start, model.adapt(start, seen, negatives))
+    )
+    assert after < before
+
+
+def test_the_cloud_s_scores_stand_without_local_events_or_trust(device):
+    model, (seen, _), offered = make_model(), device, slate()
+    state = torch.zeros(1, STATE_DIMS)
+    empty = seen._replace(local=seen.local._replace(counts=torch.zeros(1, 9)))
+    assert not torch.equal(model.score(state, seen, offered, torch.ones(())), offered.scores)
+    assert torch.equal(model.score(state, empty, offered, torch.ones(())), offered.scores)
+    assert torch.equal(model.score(state, seen, offered, torch.zeros(())), offered.scores)
