@@ -7,6 +7,7 @@ from typing import Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from decocdr_ray.data.settings import DataSettings
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.protocol import DEFAULT_SLATE_SIZE, MAX_SLATE_SIZE
 from decocdr_ray.storage import Location
@@ -86,6 +87,7 @@ class ClusterSettings(Section):
 
 
 class Settings(Section):
+    data: DataSettings = DataSettings()
     features: FeatureSettings = FeatureSettings()
     retrieval: RetrievalSettings = RetrievalSettings()
     ranking: RankingSettings = RankingSettings()
