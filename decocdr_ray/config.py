@@ -38,7 +38,7 @@ class RetrievalSettings(Section):
 
 class RankingSettings(Section):
     cuts: int = Field(
-        default=12, ge=1, description="Moments at which the log is cut into episodes."
+        default=20, ge=1, description="Moments at which the log is cut into episodes."
     )
     episodes: int = Field(
         default=24_000, ge=10, description="Most training episodes, over all cuts."

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from decocdr_ray.cloud.log import History
 from decocdr_ray.cloud.pool import Pool
-from decocdr_ray.models.closeness import kernel_count, kernels, log_density
+from decocdr_ray.models.closeness import exact_text_cosines, kernel_count, kernels, log_density
 from decocdr_ray.models.towers import SHARPNESS, UserTower
 
 _REMEMBERED = 200  # newest items that shape the user's vector and vote for neighbours
 _COMPARED = 32  # newest items that each candidate is compared with
+_HABITS = 4  # leading statistics in which a candidate is compared with the user's usual items
 _FADING = (0.75 ** np.arange(_REMEMBERED)).astype(np.float32)
 
 
@@ -37,7 +38,7 @@ class Votes(NamedTuple):
 
 
 def feature_count(pool: Pool) -> int:
-    return pool.statistics.shape[1] + 2 * kernel_count(pool.views) + 6
+    return pool.statistics.shape[1] + 2 * kernel_count(pool.views) + 6 + 2 * _HABITS
 
 
 class Audience:
@@ -72,19 +73,28 @@ class Audience:
         pool = self.pool
         weights = torch.from_numpy(self.weights[:, :_COMPARED])
         fading = weights * torch.from_numpy(_FADING[: weights.shape[1]])
-        closeness = kernels(pool.views, content, pool.content(self.recent[:, :_COMPARED]))
+        compared, cosines = self.recent[:, :_COMPARED], None
+        if pool.views.text:
+            cosines = exact_text_cosines(pool.views, pool.packed[rows], pool.packed[compared])
+        closeness = kernels(pool.views, content, pool.content(compared), cosines)
         vectors = torch.from_numpy(pool.vectors[rows])
         resemblance = vectors @ self.recent_vectors[:, :_COMPARED].transpose(1, 2)
         votes = np.stack([own.at(row) for own, row in zip(self.votes, rows, strict=True)])
         user = torch.from_numpy(np.stack([np.log1p(self.known), self.idle], axis=-1))
+        statistics = torch.from_numpy(pool.statistics[rows])
+        shares = (weights / weights.sum(1, keepdim=True).clamp(min=1e-6))[:, None]
+        habits = shares @ torch.from_numpy(pool.statistics[compared, :_HABITS])
+        unusual = (statistics[..., :_HABITS] - habits).abs() * shares.sum(-1, keepdim=True)
         features = [
-            torch.from_numpy(pool.statistics[rows]),
+            statistics,
             SHARPNESS * vectors @ self.vectors[..., None],
             log_density(resemblance.relu().pow(3)[:, None], weights),
             torch.from_numpy(np.log1p(20 * votes, dtype=np.float32)),
             log_density(closeness, weights),
             log_density(closeness, fading),
             user[:, None].expand(-1, rows.shape[1], -1),
+            habits.expand(-1, rows.shape[1], -1),
+            unusual,
         ]
         return torch.cat(features, dim=-1)
 

@@ -66,10 +66,9 @@ class Histories:
     def __getitem__(self, user: int) -> History:
         return self.entries.pick(slice(self.offsets[user], self.offsets[user + 1]))
 
-    def begun_since(self, user: int, clock: float) -> History:
-        return self[user].pick(
-            self.first_clocks[self.offsets[user] : self.offsets[user + 1]] >= clock
-        )
+    def begun_between(self, user: int, start: float, stop: float) -> History:
+        begun = self.first_clocks[self.offsets[user] : self.offsets[user + 1]]
+        return self[user].pick((start <= begun) & (begun <= stop))
 
     @property
     def lengths(self) -> np.ndarray:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from decocdr_ray.features.views import Views
@@ -25,4 +24,4 @@ class Pool:
         return len(self.packed)
 
     def content(self, rows: np.ndarray) -> Tensor:
-        return torch.from_numpy(self.views.unpack(self.packed[rows]))
+        return self.views.unpack(self.packed[rows])

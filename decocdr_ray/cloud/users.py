@@ -38,7 +38,7 @@ class Profiles:
     def of(self, user_ids: Iterable[str]) -> Tensor:
         """[users, dims], zero for a user without a profile."""
         rows = [self._rows.get(user_id, -1) for user_id in user_ids]
-        return torch.from_numpy(self._views.unpack(self._packed[rows]))
+        return self._views.unpack(self._packed[rows])
 
 
 class Evidence:

@@ -73,8 +73,8 @@ class DeviceLogs:
         places, real = padded_places(entries.offsets[devices], entries.offsets[devices + 1], limit)
         rows, counts, moments, domains = (take_padded(c, places, real) for c in entries.columns)
         content = self._views.unpack(take_padded(self._packed, rows, real))
-        arrays = content, counts, relative_ages(moments, real)
-        return Events(*map(torch.from_numpy, arrays)), torch.from_numpy(domains)
+        counts, ages, domains = map(torch.from_numpy, (counts, relative_ages(moments, real), domains))
+        return Events(content, counts, ages), domains
 
 
 class _Entries:

@@ -15,9 +15,7 @@ def adapt(model: SharedModel, cohort: Cohort, slates: Slates) -> Tensor:
     """[devices, STATE_DIMS]. The negatives are what the person passed over, then slate items."""
     spread = np.arange(NEGATIVES) * slates.sizes[:, None] // NEGATIVES
     packed = np.take_along_axis(slates.features, spread, axis=1)["content"]
-    negatives = torch.from_numpy(
-        model.space.views.unpack(packed * (slates.sizes > 0)[:, None, None])
-    )
+    negatives = model.space.views.unpack(packed * (slates.sizes > 0)[:, None, None])
     shown = cohort.passed_over.counts > 0
     negatives[:, : shown.shape[1]][shown] = cohort.passed_over.content[shown]
     return model.metacdr.adapt(torch.zeros(len(negatives), STATE_DIMS), cohort.seen, negatives)
@@ -31,7 +29,7 @@ def score(model: SharedModel, states: Tensor, cohort: Cohort, slates: Slates) ->
     the device's reports, and would count the same local events twice.
     """
     candidates = Candidates(
-        torch.from_numpy(model.space.views.unpack(slates.features["content"])),
+        model.space.views.unpack(slates.features["content"]),
         torch.from_numpy(slates.features["statistics"].astype(np.float32)),
         torch.from_numpy(slates.features["raw_score"].copy()),
     )

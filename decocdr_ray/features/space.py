@@ -63,7 +63,7 @@ class FeatureSpace(Struct, frozen=True):
         text = place = np.empty((rows.height, 0))
         if self.views.text:
             weights = np.frombuffer(self.word_weights, np.uint8)
-            text = encode_text(_texts(rows, self.kinds), weights, self.views.text)
+            text = encode_text(_texts(rows, self.kinds), weights)
         if self.views.place:
             offsets = _points(rows, self.kinds) - self.centre
             known = np.isfinite(offsets[:, :1])

@@ -1,52 +1,42 @@
-"""Hashed TF-IDF over words and word pairs, folded into a short vector."""
+"""Text as its rarest words: hashed TF-IDF, which needs no download and fits a phone."""
 
 import numpy as np
 import polars as pl
 
-from decocdr_ray.features.hashing import hash_text, mix, signs
+from decocdr_ray.features.hashing import hash_text
+from decocdr_ray.features.views import WORD, WORD_BUCKETS, WORDS
 
-BUCKETS = 1 << 15
-MAX_WORDS = 128
-_PAIR_WEIGHT = 0.5
+_WORDS_READ = 256
 _IDF_STEPS = 16  # word weights are stored in a byte each, in sixteenths
 # Scripts written without spaces count each character as a word.
-_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w&&[^\p{Han}\p{Hiragana}\p{Katakana}]]+"
+_PATTERN = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w&&[^\p{Han}\p{Hiragana}\p{Katakana}]]+"
 
 
 def fit_word_weights(texts: pl.Series) -> np.ndarray:
     """Inverse document frequency per hash bucket, as uint8."""
-    terms = _terms(texts)
-    documents = np.bincount(terms["term"].to_numpy() % BUCKETS, minlength=BUCKETS)
-    idf = np.log((len(texts) + 2) / (np.minimum(documents, len(texts)) + 1))
+    documents = np.bincount(_words(texts)["bucket"].to_numpy(), minlength=WORD_BUCKETS)
+    idf = np.log((len(texts) + 2) / (documents + 1))
     return np.clip(np.round(idf * _IDF_STEPS), 1, 255).astype(np.uint8)
 
 
-def encode_text(texts: pl.Series, word_weights: np.ndarray, dims: int) -> np.ndarray:
-    """[texts, dims]. Each term adds its weight to one signed slot, which preserves cosines."""
-    terms = _terms(texts)
-    hashes = terms["term"].to_numpy().astype(np.uint64)
-    spread = mix(hashes)
-    weights = word_weights[hashes % BUCKETS] * terms["weight"].to_numpy() * signs(spread)
-    slots = terms["row"].to_numpy().astype(np.int64) * dims + (spread % dims).astype(np.int64)
-    return np.bincount(slots, weights, len(texts) * dims).reshape(len(texts), dims)
-
-
-def _terms(texts: pl.Series) -> pl.DataFrame:
-    """The distinct words and adjacent pairs of each text: `row`, `term` (a hash), `weight`."""
-    words = (
-        texts.to_frame("text")
-        .select(word=pl.col("text").str.to_lowercase().str.extract_all(_WORD).list.head(MAX_WORDS))
-        .with_row_index("row")
-        .explode("word")
-        .drop_nulls()
+def encode_text(texts: pl.Series, word_weights: np.ndarray) -> np.ndarray:
+    """[texts, WORDS] of `WORD`, the heaviest first; unused places are zero."""
+    words = _words(texts)
+    kept = (
+        words.with_columns(weight=word_weights[words["bucket"].to_numpy()])
+        .sort("row", "weight", "bucket", descending=[False, True, False])
+        .with_columns(place=pl.int_range(pl.len()).over("row"))
+        .filter(pl.col("place") < WORDS)
     )
-    rows, hashes = words["row"].to_numpy(), hash_text(words["word"])
-    adjacent = rows[1:] == rows[:-1]
-    pairs = mix(hashes[:-1], hashes[1:])[adjacent] >> np.uint64(32)
-    return pl.DataFrame(
-        {
-            "row": np.concatenate([rows, rows[1:][adjacent]]),
-            "term": np.concatenate([hashes, pairs]).astype(np.int64),
-            "weight": np.repeat([1.0, _PAIR_WEIGHT], [len(hashes), len(pairs)]),
-        }
-    ).unique(maintain_order=True)
+    encoded = np.zeros((len(texts), WORDS), WORD)
+    for field in ("bucket", "weight"):
+        encoded[field][kept["row"].to_numpy(), kept["place"].to_numpy()] = kept[field].to_numpy()
+    return encoded
+
+
+def _words(texts: pl.Series) -> pl.DataFrame:
+    """The distinct `bucket`s of each `row`."""
+    words = pl.col("text").str.to_lowercase().str.extract_all(_PATTERN).list.head(_WORDS_READ)
+    found = texts.to_frame("text").select(words).with_row_index("row").explode("text").drop_nulls()
+    buckets = (hash_text(found["text"]) % WORD_BUCKETS).astype(np.uint16)
+    return found.select("row", bucket=pl.Series(buckets)).unique()

@@ -1,13 +1,19 @@
-"""The layout of an attribute vector, in memory and packed for storage and the wire."""
+"""The layout of an item's attributes: packed for storage and the wire, and as a dense vector."""
 
 import numpy as np
+import torch
 from msgspec import Struct
+from torch import Tensor
+from torch.nn.functional import normalize
 
 PLACE_DIMS = 4  # x, y and z in km from the catalogue's centre, then 1 if the place is known
+WORDS = 40
+WORD_BUCKETS = 1 << 15
+WORD = np.dtype([("bucket", "<u2"), ("weight", "u1")])
 
 
 class Views(Struct, frozen=True):
-    """Sizes of the three parts of a vector, each with its own notion of distance.
+    """Sizes of the three parts of a dense vector, each with its own notion of distance.
 
     `text` and `facts` (categories and numbers) have unit length, or are zero when missing.
     """
@@ -22,7 +28,7 @@ class Views(Struct, frozen=True):
 
     @property
     def packed_bytes(self) -> int:
-        return self.text + self.facts + 4 * self.place
+        return self._text_bytes + self.facts + 4 * self.place
 
     @property
     def spans(self) -> dict[str, slice]:
@@ -35,24 +41,32 @@ class Views(Struct, frozen=True):
         }
         return {name: span for name, span in spans.items() if span.stop > span.start}
 
-    def pack(self, text: np.ndarray, facts: np.ndarray, place: np.ndarray) -> np.ndarray:
-        """[rows, packed_bytes] uint8: directions as int8, then the place as float32."""
-        parts = [_quantize(text), _quantize(facts), place.astype("<f4")]
+    @property
+    def _text_bytes(self) -> int:
+        return WORDS * WORD.itemsize if self.text else 0
+
+    def pack(self, words: np.ndarray, facts: np.ndarray, place: np.ndarray) -> np.ndarray:
+        """[rows, packed_bytes] uint8: the words, the facts as int8, the place as float32."""
+        largest = np.abs(facts).max(axis=-1, keepdims=True, initial=1e-9)
+        parts = [words, np.round(facts * (127 / largest)).astype(np.int8), place.astype("<f4")]
         return np.concatenate([part.view(np.uint8) for part in parts], axis=-1)
 
-    def unpack(self, packed: np.ndarray) -> np.ndarray:
-        """[..., dims] float32."""
-        vectors = np.empty((*packed.shape[:-1], self.dims), np.float32)
-        for name, span in self.spans.items():
-            part = vectors[..., span]
-            if name == "place":
-                part[:] = np.ascontiguousarray(packed[..., span.start :]).view("<f4")
-            else:
-                part[:] = packed[..., span].view(np.int8)
-                part /= np.sqrt(np.einsum("...d,...d->...", part, part).clip(min=1))[..., None]
+    def words(self, packed: np.ndarray) -> tuple[Tensor, Tensor]:
+        """[..., WORDS] buckets, and their weights with unit length."""
+        words = packed[..., : self._text_bytes].view(WORD)
+        weights = torch.from_numpy(words["weight"].astype(np.float32))
+        return torch.from_numpy(words["bucket"].astype(np.int64)), normalize(weights, dim=-1)
+
+    def unpack(self, packed: np.ndarray) -> Tensor:
+        """[..., dims]. Each word adds to one signed slot, which roughly preserves cosines."""
+        vectors, start = torch.zeros(*packed.shape[:-1], self.dims), self._text_bytes
+        if self.text:
+            buckets, weights = self.words(packed)
+            vectors.scatter_add_(-1, buckets % self.text, weights.where(buckets < WORD_BUCKETS // 2, -weights))
+        if self.facts:
+            facts = packed[..., start : start + self.facts].view(np.int8).astype(np.float32)
+            vectors[..., self.spans["facts"]] = normalize(torch.from_numpy(facts), dim=-1)
+        if self.place:
+            place = packed[..., start + self.facts :].copy().view("<f4")
+            vectors[..., self.spans["place"]] = torch.from_numpy(place)
         return vectors
-
-
-def _quantize(vectors: np.ndarray) -> np.ndarray:
-    largest = np.abs(vectors).max(axis=-1, keepdims=True, initial=0).clip(min=1e-9)
-    return np.round(vectors * (127 / largest)).astype(np.int8)

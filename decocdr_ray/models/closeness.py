@@ -1,9 +1,11 @@
 """How close items are in attribute space, at several scales: Eq. 10 with a fixed encoder."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
-from decocdr_ray.features.views import Views
+from decocdr_ray.features.views import WORD_BUCKETS, Views
 
 _PLACE_SCALES_KM = (0.06, 0.2, 0.6, 2.0, 6.0, 30.0)
 _KERNELS = {"text": 3, "facts": 2, "place": len(_PLACE_SCALES_KM)}
@@ -14,10 +16,10 @@ def kernel_count(views: Views) -> int:
     return sum(_KERNELS[name] for name in views.spans)
 
 
-def kernels(views: Views, items: Tensor, support: Tensor) -> Tensor:
+def kernels(views: Views, items: Tensor, support: Tensor, cosines: Tensor | None = None) -> Tensor:
     """[..., kernels, items, support] in [0, 1], from [..., items, dims] and [..., support, dims].
 
-    A missing attribute is close to nothing.
+    A missing attribute is close to nothing. `cosines` replaces those of the dense text vectors.
     """
     found = []
     for name, span in views.spans.items():
@@ -30,11 +32,28 @@ def kernels(views: Views, items: Tensor, support: Tensor) -> Tensor:
             # The clamp avoids denormal numbers, which are very slow.
             found += [(distance / -km).clamp(min=-30).exp() * known for km in _PLACE_SCALES_KM]
         else:
-            power = (ours @ theirs).clamp(min=1e-3)
+            power = cosines if name == "text" and cosines is not None else ours @ theirs
+            power = power.clamp(1e-3, 1)
             for _ in range(_KERNELS[name]):
                 found.append(power)
                 power = power * power * power
     return torch.stack(found, dim=-3)
+
+
+def exact_text_cosines(views: Views, items: np.ndarray, support: np.ndarray) -> Tensor:
+    """[users, items, support] from packed rows, free of the dense vectors' collisions."""
+    users, count, _ = support.shape
+    apart = WORD_BUCKETS * torch.arange(users)[:, None, None]
+    buckets, weights = views.words(support)
+    # A row per word that a user's support has, holding its weight in each of those items.
+    row_of = torch.zeros(users * WORD_BUCKETS, dtype=torch.int32)
+    row_of[buckets + apart] = 1 + torch.arange(buckets.numel(), dtype=torch.int32).view_as(buckets)
+    table = torch.zeros(buckets.numel() + 1, count)
+    table.index_put_((row_of[buckets + apart], torch.arange(count)[:, None]), weights, accumulate=True)
+    buckets, weights = views.words(items)
+    rows = row_of.take(buckets + apart).flatten(0, 1)
+    cosines = embedding_bag(rows, table, mode="sum", per_sample_weights=weights.flatten(0, 1))
+    return cosines.view(users, -1, count)
 
 
 def log_density(closeness: Tensor, weights: Tensor) -> Tensor:

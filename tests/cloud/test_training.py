@@ -52,7 +52,7 @@ def test_weighted_candidates_stand_for_every_unused_item():
     log, rng = random_log(0), np.random.default_rng(0)
     whole, past = log.histories(), log.histories(before=0.6)
     user = int(whole.lengths.argmax())
-    own = split(past[user], whole.begun_since(user, 0.6), rng)
+    own = split(past[user], whole.begun_between(user, 0.6, 1), rng)
     sampler = CandidateSampler(whole, log.histories(positive=False), 0.6, rng.random(ITEMS) + 0.1)
     repeats = 400
     sampled = sampler.sample(

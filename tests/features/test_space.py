@@ -66,7 +66,7 @@ def test_places_resolve_metres_anywhere_on_earth(space):
 
 
 def test_a_missing_attribute_is_close_to_nothing(space):
-    blank = torch.from_numpy(vectors(space, title=[None, "", "?"], latitude=["40.7", None, "x"]))
+    blank = vectors(space, title=[None, "", "?"], latitude=["40.7", None, "x"])
     assert not blank.any()
-    described = torch.from_numpy(space.views.unpack(space.encode(CATALOGUE)))
+    described = space.views.unpack(space.encode(CATALOGUE))
     assert kernels(space.views, blank, torch.cat([blank, described])).max() <= 1e-3

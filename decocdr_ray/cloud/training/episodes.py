@@ -121,9 +121,9 @@ def join(parts: Sequence[Episodes]) -> Episodes:
     return episodes
 
 
-def choose_users(whole: Histories, cut: float, limit: int, rng: np.random.Generator) -> np.ndarray:
+def choose_users(whole: Histories, cut: float, horizon: float, limit: int, rng: np.random.Generator) -> np.ndarray:
     """Users who go on to a new item. In a small log each comes twice, to be thinned in two ways."""
-    users = np.unique(whole.users[whole.first_clocks >= cut])
+    users = np.unique(whole.users[(cut <= whole.first_clocks) & (whole.first_clocks <= horizon)])
     return np.concatenate([rng.permutation(users), rng.permutation(users)])[:limit]
 
 

@@ -40,7 +40,7 @@ from decocdr_ray.models.shared import SharedModel
 from decocdr_ray.progress import Progress, part_of
 
 _CHUNK = 8192
-_REACH = 2.0
+_REACH = 3.0
 
 
 def train_first_step(cloud: CloudFolder, settings: Settings, seed: int, progress: Progress) -> None:

@@ -29,7 +29,7 @@ from decocdr_ray.progress import Progress
 _DECOY_SHARE = 0.2
 _DECOY_EVENTS = 8
 _ENCODER_WEIGHT = 0.05
-_REACH = 1.5
+_REACH = 3.0
 
 
 def meta_learn(

@@ -32,7 +32,8 @@ from decocdr_ray.config import Settings
 from decocdr_ray.features.views import Views
 from decocdr_ray.progress import Progress
 
-_FIRST_CUT, _LAST_CUT = 0.35, 0.95  # shares of the log that lie before them
+_FIRST_CUT, _LAST_CUT = 0.45, 0.95  # shares of the log that lie before them
+_HORIZON = 0.3  # the share of the log after a cut that its episodes predict
 _BATCH = 64
 
 
@@ -60,12 +61,12 @@ class Replay:
         steps_between = steps // (2 * len(cuts)) + 1
         limit = settings.ranking.episodes // (len(cuts) * team.size()) + 1
         parts: list[Episodes] = []
-        for number, cut in enumerate(cuts):
+        for number, (cut, horizon) in enumerate(cuts):
             past = self._log.histories(before=cut)
             popularity = Popularity(past, len(self._packed), cut)
             steps_now = steps_between if number else steps // 2
             self._towers.train(past, popularity.users, steps_now, self._rng)
-            parts += self._episodes(past, popularity, cut, limit)
+            parts += self._episodes(past, popularity, cut, horizon, limit)
             progress((number + 1) / (len(cuts) + 1))
         popularity = Popularity(self.whole, len(self._packed), now=1.0)
         self._towers.train(self.whole, popularity.users, 2 * steps_between, self._rng)
@@ -78,7 +79,8 @@ class Replay:
         clocks = self.whole.first_clocks
         stride = int(team.total([len(clocks)])[0]) // 100_000 + 1
         sample = team.concatenate(torch.tensor(clocks[::stride])).numpy()
-        return np.quantile(sample, np.linspace(_LAST_CUT, _FIRST_CUT, count)[::-1])
+        shares = np.linspace(_LAST_CUT, _FIRST_CUT, count)[::-1]
+        return np.quantile(sample, np.stack([shares, (shares + _HORIZON).clip(max=1)], axis=1))
 
     def _pool(self, past: Histories, popularity: Popularity, sources: np.ndarray) -> Pool:
         """With neighbours for `sources` alone, and no statistics yet."""
@@ -96,11 +98,11 @@ class Replay:
 
     @torch.no_grad()
     def _episodes(
-        self, past: Histories, popularity: Popularity, cut: float, limit: int
+        self, past: Histories, popularity: Popularity, cut: float, horizon: float, limit: int
     ) -> list[Episodes]:
         rng = self._rng
-        users = choose_users(self.whole, cut, limit, rng)
-        splits = [split(past[user], self.whole.begun_since(user, cut), rng) for user in users]
+        users = choose_users(self.whole, cut, horizon, limit, rng)
+        splits = [split(past[user], self.whole.begun_between(user, cut, horizon), rng) for user in users]
         visible, hidden = [own.visible for own in splits], [own.hidden for own in splits]
         sources = np.concatenate([np.empty(0, np.int32), *(history.items for history in visible)])
         sources = np.unique(team.concatenate(torch.from_numpy(sources)).numpy())

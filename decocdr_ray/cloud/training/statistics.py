@@ -20,10 +20,11 @@ class Popularity:
             np.ones(len(rows)),
             np.log(histories.entries.counts),
             ages,
+            ages**2,
             *(0.5 ** (ages / half_life) for half_life in _HALF_LIVES),
         ]
         sums = team.total(np.stack([np.bincount(rows, weight, items) for weight in weights]))
-        self.users, self._repeats, self._ages, *self._trends = sums
+        self.users, self._repeats, self._ages, self._squared_ages, *self._trends = sums
 
     @property
     def lately(self) -> np.ndarray:
@@ -32,11 +33,15 @@ class Popularity:
 
     def statistics(self, views: Views, packed: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """[items, statistics], with the costly columns filled for `rows` only."""
+        age = self._ages / self.users.clip(min=1)
+        spread = np.sqrt((self._squared_ages / self.users.clip(min=1) - age**2).clip(min=0))
         counted = [
             np.log1p(self.users),
-            self.users == 0,
+            np.log1p(self.users / (1 + 100 * spread)),  # a burst, such as a campaign
+            np.log(age + 0.01),
             self._repeats / (self.users + 1),
-            np.log(self._ages / self.users.clip(min=1) + 0.01),
+            self.users == 0,
+            np.log(spread + 0.002),
             *(np.log(trend + 0.1) for trend in self._trends),
         ]
         statistics = np.zeros((len(packed), len(counted) + kernel_count(views)), np.float32)
@@ -45,9 +50,9 @@ class Popularity:
         mass = np.cumsum(self.users + 1e-9)
         draws = np.searchsorted(mass, np.linspace(0, mass[-1], 2 * _REFERENCE_ITEMS + 1)[1::2])
         drawn, times = np.unique(draws, return_counts=True)
-        reference, weights = torch.from_numpy(views.unpack(packed[drawn])), torch.tensor(times)
+        reference, weights = views.unpack(packed[drawn]), torch.tensor(times)
         for start in range(0, len(rows), _CHUNK):
             chunk = rows[start : start + _CHUNK]
-            closeness = kernels(views, torch.from_numpy(views.unpack(packed[chunk])), reference)
+            closeness = kernels(views, views.unpack(packed[chunk]), reference)
             statistics[chunk, len(counted) :] = log_density(closeness, weights.float()).numpy()
         return statistics

@@ -76,7 +76,7 @@ class TowerTrainer:
         return torch.cat([self._encode(rows, self._ids.vectors[rows]) for rows in chunks]).numpy()
 
     def _encode(self, rows: Tensor, id_vectors: Tensor) -> Tensor:
-        content = torch.from_numpy(self._views.unpack(self._packed[rows.numpy()]))
+        content = self._views.unpack(self._packed[rows.numpy()])
         return self.items(content, id_vectors)
 
     def _backward(
