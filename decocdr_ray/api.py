@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from decocdr_ray.destination import new_run
 from decocdr_ray.errors import DecocdrError
@@ -21,22 +21,27 @@ if TYPE_CHECKING:
 
     from decocdr_ray.backend import Backend
     from decocdr_ray.config import Settings
+    from decocdr_ray.data.inspection import Inspection
+    from decocdr_ray.data.logs import Logs
     from decocdr_ray.simulation import Simulator, Stage
     from decocdr_ray.summary import RunSummary
 
 PathLike = str | os.PathLike[str]
+# A path, pattern or URI; a pandas, Polars, Arrow or Ray table; a list of those; or a dict of them
+# by domain.
+Input = Any
 STAGES: tuple[Stage, ...] = ("raw", "cloud", "device")
 # Up to here, starting Ray takes longer than it saves.
 _USERS_WITHOUT_RAY = 20_000
 
 
 def fit(
-    events: PathLike | Sequence[PathLike],
+    events: Input,
     *,
     target: str,
     out: PathLike,
-    items: PathLike | Sequence[PathLike] = (),
-    profiles: PathLike | Sequence[PathLike] = (),
+    items: Input = (),
+    profiles: Input = (),
     settings: Settings | None = None,
     seed: int | None = None,
     overwrite: bool = False,
@@ -49,14 +54,19 @@ def fit(
     `stages` is told the name of each stage, and returns a function that takes the share done.
     """
     from decocdr_ray.config import Settings
-    from decocdr_ray.data.logs import Logs
 
     settings = settings or Settings()
     if seed is not None and not 0 <= seed < 2**63:
         raise DecocdrError(f"the seed must be from 0 to 2**63 - 1, not {seed}")
-    logs = Logs(_paths(events), _paths(items), _paths(profiles), target)
-    logs.check()
-    with new_run(Location.of(out), overwrite=overwrite) as draft, _log_file() as log:
+    if not target:
+        raise DecocdrError("the target is empty; `decocdr inspect` lists the domains")
+    with (
+        new_run(Location.of(out), overwrite=overwrite) as draft,
+        # Tables are written into the run's folder, because every node can read that.
+        _logs(events, items, profiles, target, settings, draft.root) as logs,
+        _log_file() as log,
+    ):
+        logs.check()
         started = stages("Starting Ray")
         from decocdr_ray.distributed.backend import OnRay
         from decocdr_ray.distributed.runtime import ray_session
@@ -67,6 +77,24 @@ def fit(
             run_loop(OnRay(draft, settings.cluster), logs, draft, settings, seed, stages)
         draft.log.write_bytes(log.read_bytes())
     return Run(out)
+
+
+def inspect(
+    events: Input,
+    *,
+    target: str | None = None,
+    items: Input = (),
+    profiles: Input = (),
+    settings: Settings | None = None,
+) -> Inspection:
+    """Read the logs as `fit` would, in this process, and say what was understood."""
+    from decocdr_ray.config import Settings
+    from decocdr_ray.data.inspection import inspect_logs
+
+    settings = settings or Settings()
+    folder = Location.of(tempfile.gettempdir())
+    with _logs(events, items, profiles, target or "", settings, folder) as logs:
+        return inspect_logs(logs, settings.features.kinds)
 
 
 class Run:
@@ -158,8 +186,22 @@ class Run:
             yield OnRay(self._folder, ClusterSettings())
 
 
-def _paths(paths: PathLike | Sequence[PathLike]) -> tuple[str, ...]:
-    return (os.fspath(paths),) if isinstance(paths, str | os.PathLike) else tuple(map(str, paths))
+@contextmanager
+def _logs(
+    events: Input, items: Input, profiles: Input, target: str, settings: Settings, folder: Location
+) -> Iterator[Logs]:
+    from decocdr_ray.data.logs import Logs
+    from decocdr_ray.data.tables import as_sources
+
+    with tempfile.TemporaryDirectory(prefix=".tables-", dir=folder.path) as path:
+        scratch = Location.of(path)
+        yield Logs(
+            as_sources(events, "events", scratch),
+            as_sources(items, "items", scratch),
+            as_sources(profiles, "profiles", scratch),
+            target,
+            settings.data,
+        )
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from decocdr_ray.data.shards import ShardSummary
+from decocdr_ray.data.counts import ShardSummary
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import RunFolder
 

@@ -4,6 +4,7 @@ import signal
 import sys
 
 from decocdr_ray import api
+from decocdr_ray.data.sources import Source
 from decocdr_ray.destination import check_lasting
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.storage import Location
@@ -26,9 +27,9 @@ def fit(
     settings = Settings.from_file(config) if config else None
     with progress_bars() as stages:
         run = api.fit(
-            events,
-            items=items,
-            profiles=profiles,
+            _sources(events),
+            items=_sources(items),
+            profiles=_sources(profiles),
             target=target,
             out=out,
             settings=settings,
@@ -38,6 +39,22 @@ def fit(
             stages=stages,
         )
     print(describe_run(run))
+
+
+def inspect(
+    events: list[str], items: list[str], profiles: list[str], target: str | None, config: str | None
+) -> None:
+    from decocdr_ray.cli.display import describe_inspection
+    from decocdr_ray.config import Settings
+
+    inspection = api.inspect(
+        _sources(events),
+        items=_sources(items),
+        profiles=_sources(profiles),
+        target=target,
+        settings=Settings.from_file(config) if config else None,
+    )
+    print(describe_inspection(inspection))
 
 
 def recommend(
@@ -79,3 +96,7 @@ def demo(out: str) -> None:
     from decocdr_ray.cli.demo import run_demo
 
     run_demo(out)
+
+
+def _sources(arguments: list[str]) -> list[Source]:
+    return [Source.parse(argument) for argument in arguments]

@@ -1,6 +1,7 @@
 """The command's arguments. Nothing heavy is imported until they have been read."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ _ADDRESS = "a running Ray cluster; by default $RAY_ADDRESS, or else a private Ra
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = vars(_parser().parse_args(arguments))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names from files, in any locale
     try:
         from decocdr_ray.cli import commands
 
@@ -19,6 +22,29 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(f"decocdr: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _add_inputs(command: argparse.ArgumentParser) -> None:
+    inputs = command.add_argument_group(
+        "input",
+        "A FILE is CSV, TSV, JSON Lines or Parquet, or a folder, pattern or URI of such files. "
+        "DOMAIN=FILE stands in for a domain column.",
+    )
+    for name, columns in (
+        ("events", "user_id, item_id, domain; optionally timestamp or position, label or rating"),
+        ("items", "item_id, domain and any attributes"),
+        ("profiles", "user_id and any attributes that the provider knows"),
+    ):
+        inputs.add_argument(
+            f"--{name}",
+            nargs="+",
+            action="extend",
+            default=[],
+            required=name == "events",
+            metavar="FILE",
+            help=columns,
+        )
+    inputs.add_argument("--config", metavar="FILE", help="settings in YAML or JSON")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -31,26 +57,16 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose)
 
     fit = command("fit", "Train on logs of several domains and simulate the feedback rounds.")
-    for name, columns in (
-        ("events", "user_id, item_id, domain; optionally timestamp or position, and label"),
-        ("items", "item_id, domain and any attributes"),
-        ("profiles", "user_id and any attributes that the provider knows"),
-    ):
-        fit.add_argument(
-            f"--{name}",
-            nargs="+",
-            action="extend",
-            default=[],
-            required=name == "events",
-            metavar="FILE",
-            help=f"CSV, gzipped CSV or Parquet with {columns}",
-        )
+    _add_inputs(fit)
     fit.add_argument("--target", required=True, metavar="DOMAIN", help="the domain to recommend in")
     fit.add_argument("--out", required=True, metavar="RUN", help="the folder to create")
-    fit.add_argument("--config", metavar="FILE", help="settings in YAML or JSON")
     fit.add_argument("--seed", type=int, metavar="N", help="makes the whole run repeatable")
     fit.add_argument("--overwrite", action="store_true", help="replace the run in RUN")
     fit.add_argument("--address", help=_ADDRESS)
+
+    inspect = command("inspect", "Show what fit would make of the logs, without training.")
+    _add_inputs(inspect)
+    inspect.add_argument("--target", metavar="DOMAIN", help="the domain to recommend in, if known")
 
     recommend = command("recommend", "Write ranked lists for some users.")
     recommend.add_argument("run", metavar="RUN")

@@ -6,23 +6,37 @@ from functools import partial
 
 import polars as pl
 
-from decocdr_ray.data.files import InputFile
-from decocdr_ray.data.rows import Kept, with_keys
+from decocdr_ray.data.columns import check_width
+from decocdr_ray.data.files import InputFile, errors_naming
+from decocdr_ray.data.rows import Kept, in_domains, with_keys
+from decocdr_ray.data.schema import Role
 from decocdr_ray.data.values import as_text
 
+_FOLDED_ROWS = 1_000_000
 
-def read_attributes(files: Sequence[InputFile], keys: Sequence[str], kind: str) -> Kept:
-    """The files as one table sorted by `keys`, which come first; the attributes follow by name."""
-    tables = [pl.DataFrame(schema=dict.fromkeys(keys, pl.String))]
+
+def read_attributes(files: Sequence[InputFile], role: Role, domains: Sequence[str]) -> Kept:
+    """The files as one table sorted by its keys, which come first; attributes follow by name."""
+    keys = role.keys
+    table = pl.DataFrame(schema=dict.fromkeys(keys, pl.String))
     dropped: Counter[str] = Counter()
+    rows_read, fold_at = 0, _FOLDED_ROWS
     for file in files:
-        for batch in file.read(partial(_clean, keys=keys, kind=kind)):
-            tables.append(batch.rows)
+        for batch in file.read(partial(_clean, role=role, domains=domains)):
+            with errors_naming(file.name):
+                check_width(len({*table.columns, *batch.rows.columns}))
+            table = pl.concat([table, batch.rows], how="diagonal")
             dropped += batch.dropped
-    table = pl.concat(tables, how="diagonal")
+            rows_read += batch.rows.height
+            # Where attributes come from an event log, memory must follow the items, not the log.
+            if table.height > fold_at:
+                table = table.unique()
+                fold_at = _FOLDED_ROWS + 2 * table.height
     attributes = sorted(set(table.columns) - set(keys))
-    merged = _merge_repeats(table[[*keys, *attributes]], keys, kind)
-    return Kept(merged.rows.sort(keys), dropped + merged.dropped)
+    merged, conflicts = _merge_repeats(table[[*keys, *attributes]], keys)
+    dropped[f"repeated {role.name}"] = rows_read - merged.height
+    dropped[f"conflicting values of repeated {role.name}"] = conflicts
+    return Kept(merged.sort(keys), +dropped)
 
 
 def target_catalogue(items: pl.DataFrame, target: str, used_ids: pl.Series) -> pl.DataFrame:
@@ -33,27 +47,20 @@ def target_catalogue(items: pl.DataFrame, target: str, used_ids: pl.Series) -> p
     return pl.DataFrame([column for column in catalogue if column.count()])
 
 
-def _clean(batch: pl.DataFrame, keys: Sequence[str], kind: str) -> Kept:
-    rows, dropped = with_keys(batch, keys, kind)
+def _clean(batch: pl.DataFrame, role: Role, domains: Sequence[str]) -> Kept:
+    rows, dropped = in_domains(with_keys(batch, role), domains, role)
     return Kept(pl.DataFrame([as_text(column) for column in rows]), dropped)
 
 
-def _merge_repeats(table: pl.DataFrame, keys: Sequence[str], kind: str) -> Kept:
+def _merge_repeats(table: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFrame, int]:
     """Rows with one key fill each other's gaps. Where they disagree, the row that sorts first
-    wins, so that the order of files and rows doesn't matter."""
+    wins, so that the order of files and rows doesn't matter. Also counts the values that lost."""
     repeated = table.select(keys).is_duplicated()
     if not repeated.any():
-        return Kept(table, Counter())
+        return table, 0
     repeats = table.filter(repeated).sort(pl.all(), nulls_last=True)
     values = pl.exclude(keys).drop_nulls()
     merged = repeats.group_by(keys).agg(values.first())
     variety = repeats.group_by(keys).agg(values.n_unique()).drop(keys)
-    dropped = Counter(
-        {
-            f"repeated {kind}": repeats.height - merged.height,
-            f"conflicting values of repeated {kind}": sum(
-                int((counts.clip(1) - 1).sum()) for counts in variety
-            ),
-        }
-    )
-    return Kept(pl.concat([table.filter(~repeated), merged]), +dropped)
+    conflicts = sum(int((counts.clip(1) - 1).sum()) for counts in variety)
+    return pl.concat([table.filter(~repeated), merged]), conflicts

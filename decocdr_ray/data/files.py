@@ -1,25 +1,32 @@
-"""One input file as a stream of tables with tidy column names, and errors that name it."""
+"""One input file as a stream of tables under the product's column names, and errors that name
+the file and the line."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
 
 import polars as pl
 import pyarrow as pa
 
-from decocdr_ray.data.formats import FORMATS, Format
+from decocdr_ray.data.columns import Columns
+from decocdr_ray.data.decimals import with_plain_numbers
+from decocdr_ray.data.formats import Format, Part
+from decocdr_ray.data.formats.delimited import Delimited
+from decocdr_ray.data.rows import Kept, with_columns
+from decocdr_ray.data.schema import Role
+from decocdr_ray.data.settings import Reading
+from decocdr_ray.data.values import as_ids, refuse
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.storage import Location
 
-T = TypeVar("T")
+Convert = Callable[[pl.DataFrame], Kept]
 
-# Large enough that a batch still makes sizeable files once it is split among the shards.
-BATCH_BYTES = 32 << 20
-_MESSAGE_CHARACTERS = 300
+_MESSAGE_CHARACTERS = 400
 
 
 @dataclass(frozen=True)
@@ -27,75 +34,95 @@ class InputFile:
     name: str
     """The path or URI as the user gave it."""
     location: Location
+    role: Role
     format: Format
-    header: tuple[str, ...]
-    """Tidied column names. A column without a name, such as pandas' index, has an empty one."""
+    reading: Reading
+    columns: Columns
+    domain: str | None
+    """Of all its rows."""
+    adapt: Convert
 
-    @classmethod
-    def open(cls, name: str, required: Sequence[str]) -> InputFile:
-        """Find the file and read its header, which must hold the `required` columns."""
-        with _errors_naming(name):
-            location = Location.of(name)
-            if not location.exists():
-                raise DecocdrError("no such file")
-            if location.is_folder():
-                raise DecocdrError("is a folder; name the files in it")
-            format_ = _format_of(name)
-            header = tuple(map(_tidy, format_.header(location)))
-            _check_header(header, required)
-        return cls(name, location, format_, header)
+    @property
+    def selected(self) -> dict[str, str]:
+        """The header's name for each column that is read."""
+        return {name: own[0] for name, own in self.columns.select(self.format.header).items()}
 
-    def read(self, convert: Callable[[pl.DataFrame], T]) -> Iterator[T]:
-        """Stream the file through `convert`, one batch of rows at a time."""
-        with _errors_naming(self.name):
-            for blocks in _in_batches(self.format.blocks(self.location)):
-                table = pa.Table.from_batches(blocks).rename_columns(self.header)
-                yield convert(pl.DataFrame(table.select([name for name in self.header if name])))
+    @property
+    def ignored(self) -> list[str]:
+        used = set(self.selected.values())
+        return [column for column in self.format.header if column not in used]
+
+    def parts(self) -> list[Part]:
+        with errors_naming(self.name):
+            return self.format.parts()
+
+    def read(self, convert: Convert, part: Part | None = None) -> Iterator[Kept]:
+        """Stream a part, or the whole file, through `convert`, one block of rows at a time."""
+        part = part or self.format.whole
+        prepared, rows_before = partial(self._convert, convert), 0
+        with errors_naming(self.name):
+            for block in self.format.blocks(part, self.columns.select):
+                try:
+                    yield prepared(block)
+                except DecocdrError:
+                    row, cause = _first_fault(block, prepared)
+                    place = self.format.place(part, rows_before + row)
+                    raise DecocdrError(f"{place}: {cause}") from None
+                rows_before += block.height
+
+    def _convert(self, convert: Convert, rows: pl.DataFrame) -> Kept:
+        if words := self.reading.missing:
+            rows = rows.with_columns(pl.col(pl.String).replace(list(words), None))
+        rewritten: Counter[str] = Counter()
+        if isinstance(self.format, Delimited):
+            rows, headers = _without_headers(rows, self.selected)
+            rows, rewritten = with_plain_numbers(rows, self.reading.decimal, self.format.separator)
+            rewritten += headers
+        rows, unfit = self.adapt(rows)
+        if self.domain and "domain" in self.role.keys:
+            rows = _in_domain(rows, self.domain)
+        rows, dropped = convert(rows)
+        return Kept(rows, rewritten + unfit + dropped)
 
 
-def _format_of(name: str) -> Format:
-    for ending, format_ in FORMATS.items():
-        if name.lower().endswith(ending):
-            return format_
-    raise DecocdrError(f"unknown format; the name must end in one of {', '.join(FORMATS)}")
+def _without_headers(rows: pl.DataFrame, header: dict[str, str]) -> Kept:
+    """Files that were joined end to end repeat their header."""
+    kept = rows.remove(pl.col(name) == own for name, own in header.items())
+    return Kept(kept, Counter({"repeated headers": rows.height - kept.height}))
 
 
-def _tidy(column: str) -> str:
-    if re.fullmatch(r"__index_level_\d+__", column):
+def _in_domain(rows: pl.DataFrame, domain: str) -> pl.DataFrame:
+    # Relabelled, a row that says it is local could end up in the cloud.
+    own = as_ids(with_columns(rows, ["domain"])["domain"])
+    refuse(own, own != domain, f"{domain!r}, which was given for the whole file")
+    # An empty row stays empty, so that it isn't counted as one that lacks an id.
+    filled = pl.any_horizontal(False, pl.col(pl.String) != "", pl.exclude(pl.String).is_not_null())
+    return rows.with_columns(domain=pl.when(filled).then(pl.lit(domain)))
+
+
+def _first_fault(block: pl.DataFrame, convert: Convert) -> tuple[int, str]:
+    """The last row of the shortest head that is refused. Searching spares every check the work
+    of keeping track of rows."""
+
+    def cause(row: int) -> str:
+        try:
+            convert(block.head(row + 1))
+        except DecocdrError as error:
+            return str(error)
         return ""
-    return re.sub(r"[\s-]+", "_", column.strip().lower())
 
-
-def _check_header(header: Sequence[str], required: Sequence[str]) -> None:
-    if missing := [column for column in required if column not in header]:
-        raise DecocdrError(f"missing column {', '.join(missing)}; the header has {list(header)}")
-    for column in filter(None, header):
-        if header.count(column) > 1:
-            raise DecocdrError(f"the header has column {column} more than once")
-        if re.fullmatch(r"\*|\^.*\$", column):
-            raise DecocdrError(f"rename column {column}: Polars takes that name for a pattern")
-
-
-def _in_batches(blocks: Iterator[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
-    batch, size = [], 0
-    for block in blocks:
-        batch.append(block)
-        size += block.nbytes
-        if size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    row = bisect_left(range(block.height - 1), True, key=lambda row: bool(cause(row)))
+    return row, cause(row)
 
 
 @contextmanager
-def _errors_naming(name: str) -> Iterator[None]:
+def errors_naming(name: str) -> Iterator[None]:
     try:
         yield
-    except UnicodeDecodeError:
-        raise DecocdrError(f"{name}: is not UTF-8 text; save it as UTF-8") from None
+    except UnicodeError as error:
+        raise DecocdrError(f"{name}: is not in the encoding of data.encoding ({error})") from None
     except (DecocdrError, OSError, pa.ArrowException, pl.exceptions.PolarsError) as error:
         # A parser's message may quote whole rows of the file.
         cause = str(error).strip().partition("\n")[0][:_MESSAGE_CHARACTERS]
         printable = "".join(letter if letter.isprintable() else " " for letter in cause)
-        raise DecocdrError(f"{name}: {printable}") from None
+        raise DecocdrError(f"{name or repr(name)}: {printable}") from None

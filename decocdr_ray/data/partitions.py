@@ -12,6 +12,8 @@ from decocdr_ray.storage import Location
 @dataclass(frozen=True)
 class Partitions:
     root: Location
+    batches: frozenset[str] = frozenset()
+    """Those that count. Tasks that failed, or whose parts were read again, leave others."""
 
     def add(self, batch_name: str, events: pl.DataFrame, target: str) -> None:
         """Split a batch by user. A task that is retried overwrites its own batches by name."""
@@ -24,20 +26,18 @@ class Partitions:
         _write(self.root / "target-items" / batch_name, used)
 
     def events(self, shard: int) -> pl.DataFrame:
-        parts = map(_read, _finished(self.root / f"events-{shard}"))
+        parts = map(_read, self._finished(self.root / f"events-{shard}"))
         return pl.concat([EVENT.to_frame(), *parts])
 
     def target_item_ids(self) -> pl.Series:
         ids = pl.Series("item_id", dtype=pl.String)
-        for file in _finished(self.root / "target-items"):
+        for file in self._finished(self.root / "target-items"):
             # Folding keeps memory to the size of the catalogue, however long the log is.
             ids = ids.append(_read(file)["item_id"]).unique()
         return ids
 
-
-def _finished(folder: Location) -> list[Location]:
-    # A worker that died in mid-write leaves a hidden draft behind.
-    return [file for file in folder.children() if not file.name.startswith(".")]
+    def _finished(self, folder: Location) -> list[Location]:
+        return [file for file in folder.children() if file.name in self.batches]
 
 
 def _write(file: Location, table: pl.DataFrame) -> None:

@@ -1,16 +1,28 @@
 """The columns of logs and of shards, and which shard holds a user."""
 
 import zlib
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from decocdr_ray.layout import SHARDS
 
-EVENT_KEYS = ("user_id", "item_id", "domain")
-EVENT_DETAILS = ("timestamp", "position", "label")
-ITEM_KEYS = ("domain", "item_id")
-USER_KEYS = ("user_id",)
+
+class Role(NamedTuple):
+    """What a file holds, and the columns that each of its rows needs."""
+
+    name: str
+    keys: tuple[str, ...]
+
+
+EVENTS = Role("events", ("user_id", "item_id", "domain"))
+ITEMS = Role("items", ("domain", "item_id"))
+PROFILES = Role("profiles", ("user_id",))
+USERS = Role("users", ("user_id",))
+
+EVENT_DETAILS = ("timestamp", "position", "label", "rating")
+SINGLE_VALUED = (*EVENTS.keys, *EVENT_DETAILS)
 
 # An event after reading. `time` is in seconds, and `position` is still the log's own number.
 EVENT = pl.Schema(

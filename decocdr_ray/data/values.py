@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from decocdr_ray.data import limits
 from decocdr_ray.errors import DecocdrError
 
 # Up to here a 64-bit float holds every whole number.
@@ -41,18 +42,30 @@ def as_ids(column: pl.Series) -> pl.Series:
         refuse(column, (column != column.floor()) | (column.abs() >= exact), "text or an integer")
         column = column.cast(pl.Int64)
     ids = as_text(column)
+    if (ids.str.len_bytes() > limits.ID_CHARACTERS).any():
+        too_long = ids.str.len_chars() > limits.ID_CHARACTERS
+        refuse(ids, too_long, f"at most {limits.ID_CHARACTERS} characters")
     if column.name == "domain":
         # " shop" would otherwise pass for a local domain beside the target "shop".
         names = ids.unique().sort()
         refuse(names, names != names.str.strip_chars(), "a name with no spaces around it")
+        check_domains(len(names))
     return ids
+
+
+def check_domains(count: int) -> None:
+    if count > limits.DOMAINS:
+        raise DecocdrError(f"there are more domains than the limit of {limits.DOMAINS:,}")
 
 
 def as_numbers(column: pl.Series) -> pl.Series:
     """Floats, null where the value is missing or is not a number."""
-    if not column.dtype.is_numeric():
-        column = as_text(column).str.strip_chars()
-    return column.cast(pl.Float64, strict=False).fill_nan(None)
+    if not (column.dtype.is_numeric() or column.dtype == pl.String):
+        column = as_text(column)
+    numbers = column.cast(pl.Float64, strict=False)
+    if numbers.null_count() > column.null_count():
+        numbers = column.str.strip_chars().cast(pl.Float64, strict=False)
+    return numbers.fill_nan(None)
 
 
 def unread(column: pl.Series, result: pl.Series) -> pl.Series:
@@ -62,7 +75,7 @@ def unread(column: pl.Series, result: pl.Series) -> pl.Series:
     return result.is_null() & as_text(column).is_not_null()
 
 
-def as_positions(column: pl.Series) -> pl.Series:
+def as_exact_numbers(column: pl.Series) -> pl.Series:
     numbers = as_numbers(column)
     refuse(column, unread(column, numbers) | (numbers.abs() >= _EXACT), "a number below 2^53")
     return numbers

@@ -11,8 +11,9 @@ from typing import Any
 
 import ray.data
 
+from decocdr_ray.data.counts import Counts, ShardSummary, Task
 from decocdr_ray.data.logs import Logs
-from decocdr_ray.data.shards import Counts, ShardSummary, Task, write_shards
+from decocdr_ray.data.shards import write_shards
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import RunFolder
 

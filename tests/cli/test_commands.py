@@ -115,6 +115,7 @@ def test_training_listens_on_loopback_and_ctrl_c_leaves_nothing(start_fit, proce
         ("fit --events events.csv --target a --out run --config typo.yaml", "feedback.round"),
         ("fit --events events.csv --target a --out run --config kinds.yaml", "'colour'"),
         ("fit --events events.csv --target a --out .", "is not a run"),
+        ("inspect --events b=events.csv", "events.csv: line 2: column domain has 'a'"),
         ("recommend run --users users.csv --out lists.csv", "not a run"),
         ("recommend run --users users.csv --out users.csv", "name a new file"),
         ("token run --admin", "run"),
@@ -144,3 +145,14 @@ def test_minting_a_token_loads_neither_torch_nor_ray(fitted_run):
     token, loaded = subprocess.check_output(command, text=True).split()
     assert token.count(".") == 2
     assert loaded == "set()"
+
+
+def test_help_loads_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", DECOCDR, "inspect", "--help"],
+        capture_output=True,
+        text=True,
+    )
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "DOMAIN=FILE" in done.stdout and "argparse" in loaded
+    assert not loaded & {"numpy", "polars", "pyarrow", "pydantic", "ray", "torch"}

@@ -1,9 +1,11 @@
+import gzip
 from itertools import count
 
 import polars as pl
 import pytest
 
 from decocdr_ray.data.logs import Logs
+from decocdr_ray.data.settings import DataSettings
 from decocdr_ray.data.shards import write_shards_in_process
 from decocdr_ray.layout import SHARDS, RunFolder
 from decocdr_ray.storage import Location
@@ -45,8 +47,31 @@ class Sharded:
 def shard(write_file, tmp_path_factory):
     """Shard the given file contents, with `shop` as the target."""
 
-    def run(*events, items=(), profiles=()):
+    def run(*events, items=(), profiles=(), **settings):
         paths = (tuple(map(write_file, files)) for files in (events, items, profiles))
-        return Sharded(Logs(*paths, target="shop"), tmp_path_factory.mktemp("run"))
+        return Sharded(
+            Logs(*paths, "shop", DataSettings(**settings)), tmp_path_factory.mktemp("run")
+        )
 
     return run
+
+
+@pytest.fixture
+def shard_logs(tmp_path_factory):
+    return lambda logs: Sharded(logs, tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture
+def write_tree(tmp_path, monkeypatch):
+    """Write files by relative name into a new working folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(files):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            encoded = content.encode() if isinstance(content, str) else content
+            (tmp_path / name).write_bytes(
+                gzip.compress(encoded) if name.endswith(".gz") else encoded
+            )
+
+    return write

@@ -1,30 +1,20 @@
+import bz2
 import gzip
-import re
 
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from decocdr_ray.data.events import clean_events
-from decocdr_ray.data.files import InputFile
 from decocdr_ray.data.logs import Logs
-from decocdr_ray.data.schema import EVENT_KEYS
 from decocdr_ray.data.users import read_user_ids
-from decocdr_ray.errors import DecocdrError
+
+from .reading import read, read_items, refused
 
 HEADER = "user_id,item_id,domain"
 CLEAN = f"{HEADER},timestamp\nu1,i1,shop,10\nu2,i2,news,20\n"
-
-
-def read(path):
-    batches = list(InputFile.open(path, EVENT_KEYS).read(clean_events))
-    assert not any(batch.dropped for batch in batches)
-    return pl.concat(batch.rows for batch in batches)
-
-
-def refused(path, cause):
-    return pytest.raises(DecocdrError, match=rf"\A{re.escape(path)}: .*{cause}.*\Z")
+JSON_LINES = pl.read_csv(CLEAN.encode()).write_ndjson()
 
 
 @pytest.mark.parametrize(
@@ -38,6 +28,17 @@ def refused(path, cause):
         pytest.param(CLEAN.replace("u1", '"u1"').rstrip(), ".csv", id="quotes"),
         pytest.param(gzip.compress(CLEAN.encode()), ".csv.gz", id="gzip"),
         pytest.param(pl.read_csv(CLEAN.encode()), ".parquet", id="parquet"),
+        pytest.param(CLEAN.replace("\n", "\r"), ".csv", id="cr"),
+        pytest.param(CLEAN.replace("_id", "Id"), ".csv", id="camel case"),
+        pytest.param("sep=;\n" + CLEAN.replace(",", ";"), ".csv", id="semicolons"),
+        pytest.param(CLEAN.replace(",", ";").replace("\n", ";a, b\n"), ".csv", id="both"),
+        pytest.param(CLEAN.replace(",", "|"), ".txt", id="bars"),
+        pytest.param("\ufeffÉvents, by user_id\n\n" + CLEAN, ".csv", id="title"),
+        pytest.param("Events,,,\n,,,\n" + CLEAN, ".csv", id="a spreadsheet's title"),
+        pytest.param(bz2.compress(CLEAN.replace(",", "\t").encode()), ".tsv.bz2", id="tabs"),
+        pytest.param(pa.compress(CLEAN.encode(), "zstd", asbytes=True), ".csv.zst", id="zstd"),
+        pytest.param(JSON_LINES, ".jsonl", id="json lines"),
+        pytest.param("\ufeff" + JSON_LINES.replace("\n", "\r\n\n").strip(), ".json", id="bom json"),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(write_file, content, ending):
@@ -53,10 +54,13 @@ def test_ids_stay_as_typed_even_after_a_long_run_of_integers(write_file):
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
-@given(ids=st.lists(st.text('07e ,"\n\r\\NAé', min_size=1).filter(str.strip), min_size=1))
-def test_any_id_survives_both_formats_in_order_and_once(write_file, ids):
+@given(ids=st.lists(st.text('07e ;,"\n\r\\NAé', min_size=1).filter(str.strip), min_size=1))
+def test_any_id_survives_every_format_in_order_and_once(write_file, ids):
     table = pl.DataFrame({"user_id": ids})
     assert read_user_ids(write_file(table.write_csv())) == list(dict.fromkeys(ids))
+    semicolons = table.with_columns(n=1.5).write_csv(separator=";", decimal_comma=True)
+    assert read_user_ids(write_file(semicolons)) == list(dict.fromkeys(ids))
+    assert read_user_ids(write_file(table.write_ndjson(), ".jsonl")) == list(dict.fromkeys(ids))
     assert read_user_ids(write_file(table)) == list(dict.fromkeys(ids))
 
 
@@ -100,15 +104,15 @@ def test_labels(write_file):
     ("column", "value"),
     [("timestamp", "soon"), ("position", "first"), ("label", "no"), ("label", "-1")],
 )
-def test_an_unreadable_value_names_file_column_and_value(write_file, column, value):
+def test_an_unreadable_value_names_file_line_column_and_value(write_file, column, value):
     path = write_file(f"{HEADER},{column}\nu,i,shop,1\nu,i,shop,{value}\n")
-    with refused(path, f"column {column} has '{value}'"):
+    with refused(path, f"line 3: column {column} has '{value}'"):
         read(path)
 
 
 def test_a_padded_domain_does_not_become_another_domain(write_file):
     path = write_file(CLEAN + "u3,i3, shop,30\n")
-    with refused(path, "' shop'"):
+    with refused(path, "line 4: .*' shop'"):
         read(path)
 
 
@@ -123,7 +127,7 @@ def test_a_padded_domain_does_not_become_another_domain(write_file):
 )
 def test_an_unclosed_quote_never_swallows_rows(write_file, rows):
     path = write_file(f"{HEADER},note\nu,i,shop,fine\n{rows}")
-    with refused(path, "line 3 has an unclosed"):
+    with refused(path, "line 3: has an unclosed"):
         read(path)
 
 
@@ -136,13 +140,17 @@ def test_quoted_line_breaks_and_inch_marks_are_ordinary_text(write_file):
     ("content", "ending", "cause"),
     [
         (CLEAN, ".xlsx", "unknown format"),
-        ("", ".csv", "Empty CSV file"),
+        ("", ".csv", "is empty"),
         (CLEAN.replace("domain", "app"), ".csv", "missing column domain.*'app'"),
         (CLEAN.replace("timestamp", "User_Id"), ".csv", "user_id more than once"),
-        (CLEAN.replace("timestamp", "*"), ".csv", "rename column"),
-        (CLEAN + "u3,i3\n", ".csv", "Expected 4 columns, got 2"),
+        (CLEAN + "u3,i3\n", ".csv", "line 4: expected 4 fields, got 2"),
         (CLEAN.encode("utf-16"), ".csv", "UTF-8"),
-        (CLEAN.replace("i1", "é").encode("latin-1"), ".csv", "UTF-8"),
+        (CLEAN.replace("i1", "é").encode("latin-1"), ".csv", "line 2: is not UTF-8"),
+        (JSON_LINES + "\n{]\n", ".jsonl", "line 4: expected one JSON object"),
+        (JSON_LINES.replace('"u2"', "[1]"), ".jsonl", "line 2: user_id is a list"),
+        (JSON_LINES.replace("i2", "é").encode("latin-1"), ".jsonl", "line 2: is not UTF-8"),
+        ("\n" + JSON_LINES.replace("20", '"soon"'), ".jsonl", "line 3: column timestamp"),
+        (pl.read_csv(CLEAN.replace("20", "17e14").encode()), ".parquet", "row 2: column timestamp"),
         (gzip.compress(CLEAN.encode())[:-12], ".csv.gz", "Truncated"),
         (CLEAN, ".parquet", "not a parquet file"),
     ],
@@ -158,7 +166,7 @@ def test_check_covers_every_kind_of_file(write_file, tmp_path):
     events, other, absent = write_file(CLEAN), write_file("id\n1\n"), str(tmp_path / "absent.csv")
     with refused(absent, "no such file"):
         Logs((events, absent), (), (), "shop").check()
-    with refused(str(tmp_path), "is a folder"):
+    with refused(str(tmp_path), "has no file of a known format"):
         Logs((str(tmp_path),), (), (), "shop").check()
     with refused(events, "given twice"):
         Logs((events, events), (), (), "shop").check()
@@ -166,3 +174,92 @@ def test_check_covers_every_kind_of_file(write_file, tmp_path):
         Logs((events,), (other,), (), "shop").check()
     with refused(other, "missing column user_id"):
         Logs((events,), (), (other,), "shop").check()
+
+
+def test_a_column_that_polars_would_take_for_a_pattern_is_refused(write_file):
+    with refused(path := write_file("item_id,domain,*\na,shop,1\n"), "rename column"):
+        read_items(path)
+
+
+def test_lines_are_counted_past_titles_gaps_and_quoted_breaks(write_file):
+    rows = f'Title\n\n{HEADER},label\n\nu,"two\nlines",shop,1\n,\n,,,\n,i,shop,x\nu,i,shop,x\n'
+    with refused(path := write_file(rows.replace("\n", "\r\n")), "line 10: column label"):
+        read(path)
+
+
+def test_json_values_stay_as_typed_whatever_the_other_rows_hold(write_file):
+    ids = ["7", '"007"', "1e5", "1.50", "true", str(2**70)]
+    for rows in (ids, ids[:1], ids[-1:]):
+        path = write_file("".join(f'{{"user_id": {each}}}\n' for each in rows), ".jsonl")
+        assert read_user_ids(path) == [each.strip('"') for each in rows]
+
+
+def test_a_json_key_may_first_appear_late_and_in_another_spelling(write_file):
+    late = '{"userId": "u", "item_id": "i", "domain": "shop", "Label": false}'
+    events = read(write_file(JSON_LINES * 600 + late, ".jsonl"))
+    assert events.filter(positive=False)["user_id"].to_list() == ["u"]
+
+
+def test_other_names_no_header_other_encodings_and_words_for_nothing(write_file):
+    expected = read(write_file(CLEAN.replace("i1", "é").replace("20", "")))
+    own = CLEAN.replace("i1", "é").replace("20", "n/a")
+    rows = own.partition("\n")[2]
+    for content, settings_ in [
+        (own.replace("user_id", "Customer No"), {"columns": {"user_id": "customer no"}}),
+        (rows, {"header": [*HEADER.split(","), "timestamp"]}),
+        (own.replace(",", "~"), {"separator": "~"}),
+        (own.encode("utf-16"), {"encoding": "utf-16"}),
+        (own.encode("cp1252"), {"encoding": "cp1252"}),
+    ]:
+        assert read(write_file(content), missing=["n/a"], **settings_).equals(expected)
+
+
+def test_a_mapped_column_wins_over_one_with_the_products_name(write_file):
+    path = write_file(f"{HEADER},sku\nu,row-1,shop,a\nu,row-2,shop,\n")
+    events = read(path, {"events without item_id": 1}, columns={"item_id": "sku"})
+    assert events["item_id"].to_list() == ["a"]
+
+
+def test_a_rating_below_the_threshold_is_a_negative(write_file):
+    path = write_file(
+        f"{HEADER},rating,label\nu,a,shop,3.5,\nu,b,shop,4,\nu,c,shop,,\nu,d,shop,5,0"
+    )
+    assert read(path, min_rating=4)["positive"].to_list() == [False, True, True, False]
+
+
+@pytest.mark.parametrize("separator", [";", "\t", ","])
+def test_decimal_commas_give_the_clean_files_text(write_file, separator):
+    items = pl.DataFrame(
+        {
+            "item_id": ["1,5", "b"],
+            "domain": "shop",
+            "title": ["Hat, red", "2,5 kg"],
+            "price": ["12.5", "1234.75"],
+            "lon": ["-73.9771", "0.125"],
+        }
+    )
+    local = items.with_columns(
+        price=pl.Series(["12,5", "1.234,75"]), lon=pl.Series(["-73,9771", "0,125"])
+    )
+    rows, counted = read_items(write_file(local.write_csv(separator=separator)))
+    assert rows.equals(items[rows.columns])
+    assert counted == {
+        f"values of {name} rewritten as plain numbers": 2 for name in ("price", "lon")
+    }
+
+
+@pytest.mark.parametrize(
+    ("separator", "decimal", "price"),
+    [(";", None, "1.234"), ("\t", ",", "1.234"), (";", ".", "1234"), ("\t", None, "1,234")],
+)
+def test_a_comma_before_three_digits_is_not_guessed_from_other_rows(
+    write_file, separator, decimal, price
+):
+    content = "item_id;domain;price\na;shop;1,234\nb;news;2,5\n".replace(";", separator)
+    rows, counted = read_items(write_file(content), decimal=decimal)
+    assert rows.filter(domain="shop")["price"].item() == price
+    assert any("set data.decimal" in reason for reason in counted) == (price == "1,234")
+
+
+def test_the_header_of_a_second_file_joined_on_is_no_event(write_file):
+    assert read(write_file(CLEAN * 2), {"repeated headers": 1}).height == 4

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from decocdr_ray.data import files, formats
+from decocdr_ray.data import attributes, formats, limits, partitioning
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.data.schema import shard_of
 from decocdr_ray.data.shards import write_shards, write_shards_in_process
@@ -39,6 +39,7 @@ def test_the_cloud_gets_target_rows_and_devices_get_all(shard):
         ("ann", "c", None, 2, False, "shop"),
         ("bo", "n", None, None, True, "news"),
     ]
+    undated = {"first_time": None, "last_time": None, "described_items": 0}
     assert msgspec.to_builtins(sharded.summary) == {
         "events": {"news": 2, "shop": 3},
         "users": 2,
@@ -47,6 +48,11 @@ def test_the_cloud_gets_target_rows_and_devices_get_all(shard):
         "dropped": {"events without item_id": 1, "events without user_id": 1},
         "undescribed_items": 3,
         "ignored_columns": ["ts"],
+        "domains": {
+            "news": undated | {"users": 2, "shared_users": 1, "negatives": 0, "undated": 2},
+            "shop": undated | {"users": 1, "shared_users": 1, "negatives": 1, "undated": 3},
+        },
+        "warnings": [],
     }
 
 
@@ -137,8 +143,8 @@ def rows_of(*domains):
         st.sampled_from(["7", "007", "NA"]),
         st.sampled_from("abc"),
         st.sampled_from(domains),
-        st.sampled_from(["", "5", "1700000000123", "2024-01-31"]),
-        st.sampled_from(["", "1", "2", "9"]),
+        st.sampled_from(["", "5", "1700000000123", "2024-01-31", "31/01/2024", "1/31/2024"]),
+        st.sampled_from(["", "1", '"2,5"', "9"]),
         st.sampled_from(["", "0", "1"]),
     ).map(",".join)
 
@@ -148,8 +154,9 @@ def rows_of(*domains):
     target=st.lists(rows_of("shop"), min_size=5),
     local=st.lists(rows_of("news", "../x"), min_size=5),
     random=st.randoms(),
+    repeats=st.sampled_from(["keep", "distinct", "first", "last"]),
 )
-def test_the_clouds_bytes_depend_on_target_rows_alone(shard, target, local, random):
+def test_the_clouds_bytes_depend_on_target_rows_alone(shard, target, local, random, repeats):
     def log(rows):
         return "\n".join([f"{HEADER},timestamp,position,label", *rows, ""])
 
@@ -158,8 +165,10 @@ def test_the_clouds_bytes_depend_on_target_rows_alone(shard, target, local, rand
     cut = random.randrange(len(mixed))
     items = "item_id,domain,title\na,shop,Axe\n"
     local_items = "item_id,domain,author,title\na,news,Kim,Abc\nd,news,Lee,\n"
-    alone = shard(log(target), items=[items])
-    together = shard(log(mixed[:cut]), log(mixed[cut:]), items=[local_items, items])
+    alone = shard(log(target), items=[items], repeats=repeats)
+    together = shard(
+        log(mixed[:cut]), log(mixed[cut:]), items=[local_items, items], repeats=repeats
+    )
     assert len(alone.file_bytes("cloud")) == SHARDS + 2
     assert together.file_bytes("cloud") == alone.file_bytes("cloud")
 
@@ -175,10 +184,48 @@ def test_batch_size_row_order_and_retries_change_no_byte(tmp_path, monkeypatch):
     assert sum(expected[0].events.values()) == pl.read_csv(made.events).height
 
     pl.read_csv(made.events).reverse().write_csv(tmp_path / "reversed.csv")
-    monkeypatch.setattr(formats, "_CSV_BLOCK_BYTES", 20_000)
-    monkeypatch.setattr(files, "BATCH_BYTES", 30_000)
+    monkeypatch.setattr(formats, "PART_BYTES", 60_000)
+    monkeypatch.setattr(limits, "LINE_BYTES", 20_000)
+    monkeypatch.setattr(partitioning, "BATCH_ROWS", 700)
 
     def twice_and_backwards(tasks):
         return [task() for task in [*tasks, *reversed(tasks)]][len(tasks) :]
 
     assert sharded("other", tmp_path / "reversed.csv", twice_and_backwards) == expected
+
+
+@pytest.mark.parametrize(
+    ("repeats", "times"),
+    [("keep", [1, 1, 2, 3]), ("distinct", [1, 2, 3]), ("first", [1, 3]), ("last", [2, 3])],
+)
+def test_repeats(shard, repeats, times):
+    log = f"{HEADER},timestamp,label\nu,a,shop,2,1\nu,a,shop,1,1\nu,a,shop,1,1\nu,a,shop,3,0\n"
+    sharded = shard(log, repeats=repeats)
+    assert sharded.events("cloud")["time"].to_list() == times
+    assert sharded.summary.events == {"shop": len(times)}
+    assert sharded.summary.dropped.get("repeated events", 0) == 4 - len(times)
+
+
+def test_swapped_columns_and_stray_item_domains_are_pointed_out(shard):
+    log = f"{HEADER}\nann,a,shop\nn1,ann,news\nann,p,places\n"
+    stray, swapped = shard(log, items=["item_id,domain\np,place\n"]).summary.warnings
+    assert "domain 'place', which no event has" in stray
+    assert "'news' shares no user with 'shop'; are user and item columns swapped" in swapped
+
+
+def test_other_domains_are_left_out_and_counted(shard):
+    sharded = shard(EVENTS, items=["item_id,domain\na,news\n"], domains=["shop", "nws"])
+    assert sharded.summary.warnings == ["data.domains has domain 'nws', which no event has"]
+    assert sharded.summary.events == {"shop": 3}
+    assert sharded.summary.dropped["events outside data.domains"] == 2
+    assert sharded.summary.dropped["items outside data.domains"] == 1
+
+
+def test_folding_repeated_items_changes_neither_table_nor_counts(shard, monkeypatch):
+    items = ["item_id,domain,title\n" + "a,shop,Saw\na,shop,Axe\nb,shop,\n" * 5] * 3
+    whole = shard(EVENTS, items=items)
+    monkeypatch.setattr(attributes, "_FOLDED_ROWS", 2)
+    folded = shard(EVENTS, items=items)
+    assert folded.file_bytes("devices") == whole.file_bytes("devices")
+    assert folded.summary == whole.summary
+    assert whole.summary.dropped["repeated items"] == 43

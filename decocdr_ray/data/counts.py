@@ -1,0 +1,120 @@
+"""What the sharding tasks count, and the summary that it adds up to."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from decocdr_ray.data.logs import LogFiles, Logs
+
+
+class DomainSummary(msgspec.Struct, frozen=True):
+    users: int
+    shared_users: int
+    """Those who are in the target too. For the target, or without one: in any other domain."""
+    negatives: int
+    undated: int
+    first_time: float | None
+    last_time: float | None
+    described_items: int
+
+
+class ShardSummary(msgspec.Struct, frozen=True):
+    """What was read. It counts local rows too, so it doesn't belong in the cloud's folder."""
+
+    events: dict[str, int]
+    """Rows kept, by domain."""
+    users: int
+    target_users: int
+    target_items: int
+    dropped: dict[str, int]
+    """What was left out or changed, by reason."""
+    undescribed_items: int = 0
+    """Target items that are in the events but in no item file."""
+    ignored_columns: list[str] = []
+    """Columns of the event files that nothing reads."""
+    domains: dict[str, DomainSummary] = {}
+    warnings: list[str] = []
+
+
+@dataclass
+class Counts:
+    """One task's share of the summary."""
+
+    events: Counter[str] = field(default_factory=Counter)
+    """Rows read, before repeats are removed."""
+    described: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)
+    batches: list[str] = field(default_factory=list)
+    domains: list[dict[str, Any]] = field(default_factory=list)
+    failures: int = 0
+    target_positives: int = 0
+    users: int = 0
+    target_items: int = 0
+    undescribed_items: int = 0
+
+    def __add__(self, other: Counts) -> Counts:
+        return Counts(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+
+
+Task = Callable[[], Counts]
+TaskRunner = Callable[[Sequence[Task]], list[Counts]]
+
+
+def domain_rows(events: pl.DataFrame, target: str) -> list[dict[str, Any]]:
+    """One shard's figures for each domain. No user is in two shards, so they add up."""
+    time, in_target = pl.col("time"), pl.col("domain") == target
+    by_user = events.group_by("user_id", "domain").agg(
+        events=pl.len(),
+        negatives=(~pl.col("positive")).sum(),
+        undated=time.null_count(),
+        first_time=time.min(),
+        last_time=time.max(),
+    )
+    shared = (pl.len() > 1).over("user_id") & (in_target.any().over("user_id") | (not target))
+    return _by_domain(by_user.with_columns(users=1, shared_users=shared)).to_dicts()
+
+
+def summarise(counts: Counts, files: LogFiles, logs: Logs) -> ShardSummary:
+    target, events, domains = logs.target, {}, {}
+    for row in _by_domain(pl.DataFrame(counts.domains, infer_schema_length=None)).to_dicts():
+        name = row.pop("domain")
+        events[name] = row.pop("events")
+        domains[name] = DomainSummary(**row, described_items=counts.described[name])
+    warnings = [f"{path} was skipped: it is not a file of that kind" for path in files.skipped]
+    warnings += [
+        f"{where} domain {name!r}, which no event has"
+        for where, names in (
+            ("items have", counts.described),
+            ("data.domains has", logs.settings.domains),
+        )
+        for name in sorted({*names} - domains.keys())
+    ]
+    warnings += [
+        f"domain {name!r} shares no user with {repr(target) if target else 'another'}; are user "
+        "and item columns swapped, or user ids spelled differently?"
+        for name, domain in domains.items()
+        if name != target and len(domains) > 1 and not domain.shared_users
+    ]
+    return ShardSummary(
+        events=events,
+        users=counts.users,
+        target_users=domains[target].users if target else 0,
+        target_items=counts.target_items,
+        dropped=dict(sorted(counts.dropped.items())),
+        undescribed_items=counts.undescribed_items,
+        ignored_columns=files.ignored_columns(),
+        domains=domains,
+        warnings=warnings,
+    )
+
+
+def _by_domain(rows: pl.DataFrame) -> pl.DataFrame:
+    sums = pl.col("events", "users", "shared_users", "negatives", "undated").cast(pl.Int64).sum()
+    times = pl.col("first_time").min(), pl.col("last_time").max()
+    return rows.group_by("domain").agg(sums, *times).sort("domain")
