@@ -156,3 +156,15 @@ def test_help_loads_nothing_heavy():
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "DOMAIN=FILE" in done.stdout and "argparse" in loaded
     assert not loaded & {"numpy", "polars", "pyarrow", "pydantic", "ray", "torch"}
+
+
+def test_a_fault_early_in_a_large_latin_1_file_ends_the_program_cleanly(tmp_path):
+    # Arrow is still reading ahead when the program exits.
+    rows = b"user_id,item_id,domain\nu\n" + b"u,\xe9,a\n" * 15_000_000
+    (tmp_path / "e.csv").write_bytes(rows)
+    (tmp_path / "c.yaml").write_text("data: {encoding: latin-1}")
+    done = decocdr("inspect", "--events", "e.csv", "--config", "c.yaml", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (
+        1,
+        "decocdr: e.csv: line 2: expected 3 fields, got 1\n",
+    )

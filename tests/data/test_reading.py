@@ -32,6 +32,7 @@ JSON_LINES = pl.read_csv(CLEAN.encode()).write_ndjson()
         pytest.param(CLEAN.replace("_id", "Id"), ".csv", id="camel case"),
         pytest.param("sep=;\n" + CLEAN.replace(",", ";"), ".csv", id="semicolons"),
         pytest.param(CLEAN.replace(",", ";").replace("\n", ";a, b\n"), ".csv", id="both"),
+        pytest.param(CLEAN.replace(",", ", "), ".csv", id="spaces"),
         pytest.param(CLEAN.replace(",", "|"), ".txt", id="bars"),
         pytest.param("\ufeffÉvents, by user_id\n\n" + CLEAN, ".csv", id="title"),
         pytest.param("Events,,,\n,,,\n" + CLEAN, ".csv", id="a spreadsheet's title"),

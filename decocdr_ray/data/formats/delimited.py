@@ -35,6 +35,8 @@ class Delimited:
     header_line: int = 0
     """Counted from 1; 0 if the header is not in the file."""
     rows_start: int = 0
+    spaced: bool = False
+    """A space follows each separator."""
 
     @classmethod
     def under_header(
@@ -49,9 +51,9 @@ class Delimited:
         for number, line in enumerate(islice(text.lines(WHOLE), limits.TITLE_LINES), 1):
             end += len(line.encode())
             if line := line.removeprefix("\ufeff").rstrip("\r\n")[: csv.field_size_limit()]:
-                used = separator or _separator_of(line)
+                used, spaced = _dialect_of(line, separator)
                 header = next(csv.reader([line], delimiter=used))
-                candidates.append(cls(text, header, used, quoted, number, end))
+                candidates.append(cls(text, header, used, quoted, number, end, spaced))
                 if not lacking(header):
                     break
         if not candidates:
@@ -82,7 +84,8 @@ class Delimited:
                 unchecked += block.num_rows
                 if _spans_lines(block):
                     unchecked -= _count(islice(strict_rows, unchecked))
-                yield pl.DataFrame(block.select(numbers.values()).rename_columns(list(numbers)))
+                rows = pl.DataFrame(block.select(numbers.values()).rename_columns(list(numbers)))
+                yield rows.select(pl.all().str.strip_prefix(" ")) if self.spaced else rows
         except pa.ArrowInvalid:
             # Arrow names no line, and takes a part without rows for a fault.
             if _count(self._first_lines(part)):
@@ -93,7 +96,7 @@ class Delimited:
 
     def _reader(self, part: Part) -> arrow_csv.CSVStreamingReader:
         return arrow_csv.open_csv(
-            self.text.open(part),
+            self.text.open_for_threads(part),
             arrow_csv.ReadOptions(
                 column_names=[str(number) for number in range(len(self.header))],
                 block_size=limits.LINE_BYTES,
@@ -121,13 +124,14 @@ class Delimited:
             raise self.text.fault(part, line, f"has an unclosed or stray quote ({error})") from None
 
 
-def _separator_of(line: str) -> str:
+def _dialect_of(line: str, separator: str | None) -> tuple[str, bool]:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     try:
-        return sniffer.sniff(line[:_SNIFFED_CHARACTERS], _SEPARATORS).delimiter
+        dialect = sniffer.sniff(line[:_SNIFFED_CHARACTERS], separator or _SEPARATORS)
     except csv.Error:  # a single column
-        return ","
+        return separator or ",", False
+    return dialect.delimiter, bool(dialect.skipinitialspace)
 
 
 # Made once and kept. Otherwise one of Arrow's threads may be the last to let go of the handler,

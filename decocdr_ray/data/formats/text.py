@@ -2,6 +2,8 @@
 
 import codecs
 import io
+import shutil
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -44,6 +46,16 @@ class TextFile:
         stream.read(part.start)  # only a header: such a file has one part
         return stream
 
+    def open_for_threads(self, part: Part) -> pa.NativeFile:
+        """A stream that never calls Python: if one of Arrow's threads does so while Python is
+        exiting, the process aborts or hangs. So other encodings pass through a temporary file."""
+        if self._is_utf8:
+            return self.open(part)
+        with tempfile.NamedTemporaryFile(prefix="decocdr-") as copy:
+            shutil.copyfileobj(self.open(part), copy)
+            copy.flush()
+            return pa.OSFile(copy.name)
+
     def lines(self, part: Part) -> Iterator[str]:
         """The slow way through a part, which can say where the text is at fault."""
         text = io.TextIOWrapper(self.open(part), "utf-8", errors="surrogateescape", newline="")
@@ -70,7 +82,11 @@ class TextFile:
 
     @property
     def _seekable(self) -> bool:
-        return not self.compression and codecs.lookup(self.encoding).name == "utf-8"
+        return self._is_utf8 and not self.compression
+
+    @property
+    def _is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name == "utf-8"
 
     def _open_file(self) -> pa.NativeFile:
         return self.location.filesystem.open_input_file(self.location.path)

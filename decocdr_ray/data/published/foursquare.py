@@ -29,7 +29,7 @@ def layout(file_name: str, role: Role, stated: Reading) -> Layout:
     if ".csv" in file_name.lower():
         return Layout(Reading(columns=columns), mapped_only=True, adapt=adapt)
     reading = Reading(columns=columns, header=_HEADER, separator="\t", encoding="latin-1")
-    return Layout(reading, mapped_only=True, quoted=False, adapt=adapt)
+    return Layout(reading, mapped_only=True, adapt=adapt)
 
 
 def _roots(path: str) -> dict[str, str]:
