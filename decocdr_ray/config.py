@@ -56,6 +56,9 @@ class DeviceSettings(Section):
         default=0.2, ge=0, lt=1, description="Share of features that the GFE hides."
     )
     pair_weight: float = Field(default=0.5, ge=0, description="Lambda of Eq. 6.")
+    without: tuple[Literal["gfe", "mel", "trans_gate"], ...] = Field(
+        default=(), description="Modules to leave out of the score, for ablations."
+    )
 
 
 class FeedbackSettings(Section):

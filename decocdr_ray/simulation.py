@@ -22,6 +22,7 @@ from decocdr_ray.device.cohort import Cohort, DeviceLogs
 from decocdr_ray.device.reports import make_reports
 from decocdr_ray.device.state import DeviceState, new_state, read_states, write_states
 from decocdr_ray.layout import RunFolder
+from decocdr_ray.protocol import MAX_SLATE_SIZE
 from decocdr_ray.slates import Slates
 
 Stage = Literal["raw", "cloud", "device"]
@@ -83,9 +84,11 @@ class Simulator:
                 scores = reranking.score(recaller.model.shared, weights, cohort, slates)
                 lists.append(_ranked(ids, slates, scores, top))
         else:
-            for start in range(0, len(user_ids), COHORT):
-                ids = list(user_ids[start : start + COHORT])
-                slates = recaller.recall(users, ids, top if stage == "raw" else slate_size)
+            k = min(top, len(recaller.model.pool)) if stage == "raw" else slate_size
+            batch = max(1, COHORT * MAX_SLATE_SIZE // max(k, MAX_SLATE_SIZE))  # bounds the memory
+            for start in range(0, len(user_ids), batch):
+                ids = list(user_ids[start : start + batch])
+                slates = recaller.recall(users, ids, k)
                 lists.append(_ranked(ids, slates, slates.scores, top))
         return pl.concat(lists)
 

@@ -154,6 +154,19 @@ def test_a_log_of_one_event_fits_and_its_user_has_nothing_left(fit_in_process, t
     assert run.summary.no_rounds_because == "the logs have no local domain"
 
 
+def test_a_stray_date_leaves_the_clock_alone(
+    fit_in_process, fitted_run, quick_settings, synthetic, tmp_path
+):
+    events = pl.read_csv(synthetic.events).filter(domain=synthetic.target)
+    stray = events.head(2).with_columns(timestamp=pl.Series([1, 4_000_000_000]))
+    pl.concat([events, stray]).write_csv(tmp_path / "e.csv")
+    run = fit_in_process(quick_settings(device={"meta_steps": 0}), events=tmp_path / "e.csv")
+    ours, usual = (
+        Provider.open(r.cloud).recaller.model.description.clock for r in (run, fitted_run)
+    )
+    assert ours.end - ours.start == pytest.approx(usual.end - usual.start, rel=0.15)
+
+
 def test_an_item_that_is_half_of_all_rows_ranks_first(fit_in_process, synthetic, tmp_path):
     events = pl.read_csv(synthetic.events, infer_schema=False).filter(domain=synthetic.target)
     pl.concat([events, events.with_columns(item_id=pl.lit("hit"))]).write_csv(tmp_path / "e.csv")

@@ -78,7 +78,7 @@ class Audience:
             cosines = exact_text_cosines(pool.views, pool.packed[rows], pool.packed[compared])
         closeness = kernels(pool.views, content, pool.content(compared), cosines)
         vectors = torch.from_numpy(pool.vectors[rows])
-        resemblance = vectors @ self.recent_vectors[:, :_COMPARED].transpose(1, 2)
+        resemblance = self.recent_vectors[:, :_COMPARED] @ vectors.transpose(1, 2)
         votes = np.stack([own.at(row) for own, row in zip(self.votes, rows, strict=True)])
         user = torch.from_numpy(np.stack([np.log1p(self.known), self.idle], axis=-1))
         statistics = torch.from_numpy(pool.statistics[rows])
@@ -87,8 +87,8 @@ class Audience:
         unusual = (statistics[..., :_HABITS] - habits).abs() * shares.sum(-1, keepdim=True)
         features = [
             statistics,
-            SHARPNESS * vectors @ self.vectors[..., None],
-            log_density(resemblance.relu().pow(3)[:, None], weights),
+            SHARPNESS * (self.vectors[:, None] @ vectors.transpose(1, 2)).transpose(1, 2),
+            log_density(resemblance.relu().pow(3).unsqueeze(2), weights),
             torch.from_numpy(np.log1p(20 * votes, dtype=np.float32)),
             log_density(closeness, weights),
             log_density(closeness, fading),

@@ -4,7 +4,7 @@ import faiss
 import numpy as np
 
 EXACT_UP_TO = 30_000
-_WANTED_RECALL = 0.97
+_WANTED_RECALL = 0.95
 
 
 def build_index(vectors: np.ndarray, queries: np.ndarray, k: int) -> faiss.Index:
@@ -15,7 +15,8 @@ def build_index(vectors: np.ndarray, queries: np.ndarray, k: int) -> faiss.Index
         index.add(vectors)
         return index
     lists = int(2 * items**0.5)
-    index = faiss.index_factory(dims, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
+    # Unquantized: at a width that is no multiple of 8, Faiss scans 8-bit codes three times slower.
+    index = faiss.index_factory(dims, f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
     index.cp.niter = 8
     index.train(vectors[:: max(1, items // (40 * lists))])
     index.add(vectors)

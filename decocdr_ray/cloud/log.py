@@ -16,7 +16,7 @@ from decocdr_ray.ragged import offsets_of
 
 
 class Clock(Struct, frozen=True):
-    """Places events between 0 and 1, the end of the log.
+    """Places events from about 0 to 1, the end of the log.
 
     With `time` all users share one axis. With `order` each user's own sequence is stretched over
     it. With `none` events get arbitrary but repeatable places, so that cuts hide random ones.
@@ -29,7 +29,7 @@ class Clock(Struct, frozen=True):
     def read(self, events: pl.DataFrame) -> np.ndarray:
         if self.kind == "time":
             times = events["time"].fill_null(self.start).to_numpy()
-            return (times - self.start) / (self.end - self.start)
+            return ((times - self.start) / (self.end - self.start)).clip(-1, 1)
         users = hash_text(events["user_id"])
         if self.kind == "none":
             return unit_interval(mix(users, hash_text(events["item_id"])))

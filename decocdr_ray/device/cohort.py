@@ -73,8 +73,8 @@ class DeviceLogs:
         places, real = padded_places(entries.offsets[devices], entries.offsets[devices + 1], limit)
         rows, counts, moments, domains = (take_padded(c, places, real) for c in entries.columns)
         content = self._views.unpack(take_padded(self._packed, rows, real))
-        counts, ages, domains = map(torch.from_numpy, (counts, relative_ages(moments, real), domains))
-        return Events(content, counts, ages), domains
+        ages = torch.from_numpy(relative_ages(moments, real))
+        return Events(content, torch.from_numpy(counts), ages), torch.from_numpy(domains)
 
 
 class _Entries:

@@ -59,6 +59,10 @@ def train_on_workers(
     try:
         with _following(done, progress):
             trainer.fit()
+    except SystemExit as error:
+        if not error.code:  # Ray Train answers Ctrl-C by exiting as if all were well
+            raise KeyboardInterrupt from None
+        raise
     finally:
         scratch.delete()
 

@@ -9,7 +9,9 @@ import polars as pl
 def hash_text(values: pl.Series) -> np.ndarray:
     """CRC-32 of each value's UTF-8 bytes, as uint64."""
     distinct = values.unique()
-    hashes = pl.Series([zlib.crc32(value.encode()) for value in distinct], dtype=pl.UInt64)
+    hashes = pl.Series(
+        [zlib.crc32(value.encode()) for value in distinct.to_list()], dtype=pl.UInt64
+    )
     return values.replace_strict(distinct, hashes, return_dtype=pl.UInt64).to_numpy()
 
 

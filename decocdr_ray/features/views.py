@@ -62,7 +62,9 @@ class Views(Struct, frozen=True):
         vectors, start = torch.zeros(*packed.shape[:-1], self.dims), self._text_bytes
         if self.text:
             buckets, weights = self.words(packed)
-            vectors.scatter_add_(-1, buckets % self.text, weights.where(buckets < WORD_BUCKETS // 2, -weights))
+            vectors.scatter_add_(
+                -1, buckets % self.text, weights.where(buckets < WORD_BUCKETS // 2, -weights)
+            )
         if self.facts:
             facts = packed[..., start : start + self.facts].view(np.int8).astype(np.float32)
             vectors[..., self.spans["facts"]] = normalize(torch.from_numpy(facts), dim=-1)

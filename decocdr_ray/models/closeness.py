@@ -8,36 +8,48 @@ from torch.nn.functional import embedding_bag
 from decocdr_ray.features.views import WORD_BUCKETS, Views
 
 _PLACE_SCALES_KM = (0.06, 0.2, 0.6, 2.0, 6.0, 30.0)
-_KERNELS = {"text": 3, "facts": 2, "place": len(_PLACE_SCALES_KM)}
+KERNELS = {"text": 3, "facts": 2, "place": len(_PLACE_SCALES_KM)}
+_FAR_KM = 1e4
 _FLOOR = 2e-3  # keeps the logarithm finite, and far from everything is just far
 
 
 def kernel_count(views: Views) -> int:
-    return sum(_KERNELS[name] for name in views.spans)
+    return sum(KERNELS[view] for view in views.spans)
 
 
 def kernels(views: Views, items: Tensor, support: Tensor, cosines: Tensor | None = None) -> Tensor:
-    """[..., kernels, items, support] in [0, 1], from [..., items, dims] and [..., support, dims].
+    """[..., support, kernels, items] in [0, 1], from [..., items, dims] and [..., support, dims].
 
-    A missing attribute is close to nothing. `cosines` replaces those of the dense text vectors.
+    Items come last because theirs is the long axis. `cosines` replaces those of the dense text.
     """
-    found = []
-    for name, span in views.spans.items():
-        ours, theirs = items[..., span], support[..., span].transpose(-1, -2)
-        if name == "place":
-            # Differences, not a product of matrices, which would lose the metres to rounding.
-            x, y, z = (ours[..., [axis]] - theirs[..., [axis], :] for axis in range(3))
-            known = ours[..., 3:] * theirs[..., 3:, :]
-            distance = (x * x + y * y + z * z).sqrt()
-            # The clamp avoids denormal numbers, which are very slow.
-            found += [(distance / -km).clamp(min=-30).exp() * known for km in _PLACE_SCALES_KM]
-        else:
-            power = cosines if name == "text" and cosines is not None else ours @ theirs
-            power = power.clamp(1e-3, 1)
-            for _ in range(_KERNELS[name]):
-                found.append(power)
-                power = power * power * power
-    return torch.stack(found, dim=-3)
+    found = [
+        _powers(cosines.transpose(-1, -2), KERNELS[view])
+        if view == "text" and cosines is not None
+        else view_kernels(view, items[..., span], support[..., span])
+        for view, span in views.spans.items()
+    ]
+    return torch.cat(found, dim=-2)
+
+
+def view_kernels(view: str, items: Tensor, support: Tensor) -> Tensor:
+    """`kernels` for the columns of one view. A missing attribute is close to nothing."""
+    items = items.transpose(-1, -2)
+    if view != "place":
+        return _powers(support @ items, KERNELS[view])
+    # Differences, not a product of matrices, which would lose the metres to rounding.
+    pairs = zip(support.split(1, dim=-1), items.contiguous().split(1, dim=-2), strict=True)
+    *axes, (support_known, items_known) = pairs
+    x, y, z = (theirs - ours for theirs, ours in axes)
+    distance = (x * x + y * y + z * z).sqrt() + _FAR_KM * (1 - support_known * items_known)
+    # The clamp avoids denormal numbers, which are very slow.
+    return torch.stack([distance / -km for km in _PLACE_SCALES_KM], dim=-2).clamp_(min=-30).exp_()
+
+
+def _powers(cosines: Tensor, count: int) -> Tensor:
+    powers = [cosines.clamp(1e-3, 1.0).contiguous()]
+    while len(powers) < count:
+        powers.append(powers[-1].pow(3))
+    return torch.stack(powers, dim=-2)
 
 
 def exact_text_cosines(views: Views, items: np.ndarray, support: np.ndarray) -> Tensor:
@@ -49,7 +61,9 @@ def exact_text_cosines(views: Views, items: np.ndarray, support: np.ndarray) -> 
     row_of = torch.zeros(users * WORD_BUCKETS, dtype=torch.int32)
     row_of[buckets + apart] = 1 + torch.arange(buckets.numel(), dtype=torch.int32).view_as(buckets)
     table = torch.zeros(buckets.numel() + 1, count)
-    table.index_put_((row_of[buckets + apart], torch.arange(count)[:, None]), weights, accumulate=True)
+    table.index_put_(
+        (row_of[buckets + apart], torch.arange(count)[:, None]), weights, accumulate=True
+    )
     buckets, weights = views.words(items)
     rows = row_of.take(buckets + apart).flatten(0, 1)
     cosines = embedding_bag(rows, table, mode="sum", per_sample_weights=weights.flatten(0, 1))
@@ -59,7 +73,8 @@ def exact_text_cosines(views: Views, items: np.ndarray, support: np.ndarray) -> 
 def log_density(closeness: Tensor, weights: Tensor) -> Tensor:
     """[..., items, kernels]: the log of the weighted mean of `kernels` over the support."""
     shares = weights / weights.sum(-1, keepdim=True).clamp(min=1e-6)
-    density = (closeness @ shares[..., None, :, None]).squeeze(-1)
+    density = (shares.unsqueeze(-2) @ closeness.flatten(-2)).squeeze(-2)
+    density = density.unflatten(-1, closeness.shape[-2:])
     return (density / _FLOOR + 1).log().transpose(-1, -2)
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from decocdr_ray.models.closeness import kernel_count, kernels, log_density
+from decocdr_ray.models.closeness import KERNELS, log_density, view_kernels
 from decocdr_ray.models.layers import MemoryAttention, Scorer, Standardize, Weigher
 from decocdr_ray.models.regions import QUESTIONS, Regions
 
@@ -41,7 +41,7 @@ class SubnetworkB(nn.Module):
         self.positions = nn.Embedding(self._POSITIONS, self._DIMS)
         self.latents = nn.Parameter(0.1 * torch.randn(QUESTIONS, answers, self._DIMS))
         self.attention = MemoryAttention(self._DIMS)
-        lifts = QUESTIONS * (kernel_count(regions.views) + 1)
+        lifts = QUESTIONS * (KERNELS[regions.view] + 1)
         self.weigher = Weigher(self._DIMS + 1 + lifts, lifts)
 
     def posterior(self, evidence: Tensor) -> Tensor:
@@ -56,7 +56,7 @@ class SubnetworkB(nn.Module):
         located = self.regions.locate(items)
         found = [(posterior / prior + 0.05).log().transpose(1, 2).gather(1, located)]
         for question, centres in enumerate(self.regions.centres):
-            closeness = kernels(self.regions.views, items, centres)
+            closeness = view_kernels(self.regions.view, items[..., self.regions.span], centres)
             reported = log_density(closeness, posterior[:, question, :-1])
             found.append(reported - log_density(closeness, prior[question, :-1]))
         return torch.cat(found, dim=-1)

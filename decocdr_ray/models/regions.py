@@ -11,12 +11,13 @@ QUESTIONS = 2  # each cuts the space in its own way, so two answers say more tha
 class Regions(nn.Module):
     """Per question, centres in one view of the attribute space. The answer `count` means none."""
 
-    centres: Tensor  # [QUESTIONS, count, dims], zero outside the chosen view
+    centres: Tensor  # [QUESTIONS, count, the view's dims]
 
-    def __init__(self, views: Views, count: int) -> None:
+    def __init__(self, views: Views, view: str, count: int) -> None:
         super().__init__()
-        self.views, self.count = views, count
-        self.register_buffer("centres", torch.zeros(QUESTIONS, count, views.dims))
+        self.view, self.span, self.count = view, views.spans[view], count
+        dims = self.span.stop - self.span.start
+        self.register_buffer("centres", torch.zeros(QUESTIONS, count, dims))
 
     @property
     def answers(self) -> int:
@@ -24,15 +25,13 @@ class Regions(nn.Module):
 
     def locate(self, items: Tensor) -> Tensor:
         """[..., QUESTIONS]: each item's nearest centre, or `count` if it lacks the attribute."""
-        centres = self.centres.flatten(0, 1)
-        place = self.views.spans.get("place")
-        if place and centres[0, -1] > 0:
-            points, centres = items[..., place][..., :3].double(), centres[:, place][:, :3].double()
-            nearness = 2 * points @ centres.T - centres.square().sum(-1)
-            known = items[..., -1:] > 0
+        points, centres = items[..., self.span], self.centres.flatten(0, 1)
+        if self.view == "place":
+            centres = centres.double()  # far from the catalogue's centre, float32 would blur them
+            nearness = 2 * points.double() @ centres.T - centres.square().sum(-1)
         else:
-            nearness = items @ centres.T
-            known = (nearness != 0).any(-1, keepdim=True)
+            nearness = points @ centres.T
+        known = points.any(-1, keepdim=True) & centres.any()
         nearest = nearness.unflatten(-1, (QUESTIONS, self.count)).argmax(-1)
         return nearest.where(known, self.count)
 

@@ -24,6 +24,7 @@ class _Header(msgspec.Struct):
     format: int
     space: FeatureSpace
     statistics: int
+    region_view: str
     regions: int
     settings: dict
 
@@ -45,6 +46,7 @@ class SharedModel:
             FORMAT,
             self.space,
             self.metacdr.statistics,
+            self.regions.view,
             self.regions.count,
             self.settings.model_dump(),
         )
@@ -60,7 +62,9 @@ class SharedModel:
         header = msgspec.convert(fields, _Header)
         views, settings = header.space.views, DeviceSettings(**header.settings)
         metacdr = MetaCDR(views, header.statistics, settings)
-        model = cls(header.space, Regions(views, header.regions), metacdr, settings)
+        model = cls(
+            header.space, Regions(views, header.region_view, header.regions), metacdr, settings
+        )
         model._networks().requires_grad_(False).load_state_dict(tensors)
         return model
 

@@ -6,7 +6,8 @@ import torch
 from decocdr_ray.config import FeatureSettings
 from decocdr_ray.features.kinds import count_unreadable
 from decocdr_ray.features.space import FeatureSpace
-from decocdr_ray.models.closeness import kernels
+from decocdr_ray.features.views import WORD_BUCKETS
+from decocdr_ray.models.closeness import exact_text_cosines, kernels
 
 COUNT = 40
 CATALOGUE = pl.DataFrame(
@@ -58,6 +59,16 @@ def test_a_row_is_encoded_alike_in_any_company(space):
 def test_like_values_are_nearer_than_unlike_ones(space, column, anchor, near, far):
     first, second, third = vectors(space, **{column: [anchor, near, far]})
     assert first @ second > first @ third + 0.25
+
+
+def test_exact_text_cosines_are_those_of_the_word_counts(space):
+    titles = ["red hat", "red red cap thing", "", "plain blue hat", "number7 cap", "hat"]
+    packed = space.encode(pl.DataFrame({"title": titles})).reshape(2, 3, -1)
+    buckets, weights = space.views.words(packed)
+    dense = torch.zeros(2, 3, WORD_BUCKETS).scatter_add(-1, buckets, weights)
+    found = exact_text_cosines(space.views, packed, packed[::-1, :2].copy())
+    np.testing.assert_allclose(found, dense @ dense.flip(0)[:, :2].transpose(1, 2), atol=1e-6)
+    assert found.max() > 0.3
 
 
 def test_places_resolve_metres_anywhere_on_earth(space):

@@ -121,7 +121,9 @@ def join(parts: Sequence[Episodes]) -> Episodes:
     return episodes
 
 
-def choose_users(whole: Histories, cut: float, horizon: float, limit: int, rng: np.random.Generator) -> np.ndarray:
+def choose_users(
+    whole: Histories, cut: float, horizon: float, limit: int, rng: np.random.Generator
+) -> np.ndarray:
     """Users who go on to a new item. In a small log each comes twice, to be thinned in two ways."""
     users = np.unique(whole.users[(cut <= whole.first_clocks) & (whole.first_clocks <= horizon)])
     return np.concatenate([rng.permutation(users), rng.permutation(users)])[:limit]
@@ -174,13 +176,14 @@ class CandidateSampler:
         )
         log_weights[:, _CERTAIN:] = -np.log(_SAMPLED * self._chances[draws])
         for episode, user in enumerate(users):
-            used, positives = self._whole[user].items, splits[episode].positives
-            passed_over = self._passed_over[user]
+            used, passed_over = set(self._whole[user].items.tolist()), self._passed_over[user]
             shown = passed_over.items[passed_over.clocks >= self._cut][:_PASSED_OVER]
-            negatives = np.setdiff1d(np.concatenate([shown, suggested[episode][:SUGGESTED]]), used)
-            for start, chosen in ((0, positives), (POSITIVES, negatives)):
+            negatives = sorted({*shown.tolist(), *suggested[episode][:SUGGESTED].tolist()} - used)
+            for start, chosen in ((0, splits[episode].positives.tolist()), (POSITIVES, negatives)):
                 rows[episode, start : start + len(chosen)] = chosen
                 log_weights[episode, start : start + len(chosen)] = 0
-            counted = np.isin(draws[episode], np.concatenate([used, negatives]), kind="sort")
-            log_weights[episode, _CERTAIN:][counted] = _UNUSED
+            counted = used.union(negatives)
+            log_weights[episode, _CERTAIN:][[row in counted for row in draws[episode].tolist()]] = (
+                _UNUSED
+            )
         return Candidates(rows, log_weights)

@@ -105,8 +105,9 @@ def _fit_clock(events: pl.DataFrame) -> Clock:
     if timed > rows / 2:
         sample = np.append(times[:: int(timed) // 100_000 + 1], times.max(initial=-np.inf))
         sample = team.concatenate(torch.tensor(sample[np.isfinite(sample)])).numpy()
-        # A few very old events must not stretch the span that half-lives are measured in.
-        start, end = float(np.quantile(sample, 0.01)), float(sample.max())
+        # A few stray dates must not stretch the span that half-lives are measured in.
+        start, late = np.quantile(sample, [0.01, 0.995]).tolist()
+        end = min(float(sample.max()), late + 0.1 * (late - start))
         if end > start:
             return Clock("time", start, end)
     return Clock("order" if ordered > rows / 2 else "none")

@@ -45,8 +45,8 @@ def hidden_answers(regions: Regions, pool: Pool, hidden: PaddedEvents) -> np.nda
 
 
 def _cluster(pool: Pool, rows: np.ndarray, view: str, count: int, seed: int) -> Regions:
-    regions, span = Regions(pool.views, count), pool.views.spans[view]
-    points = pool.content(rows)[:, span].numpy()
+    regions = Regions(pool.views, view, count)
+    points = pool.content(rows)[:, regions.span].numpy()
     points = np.ascontiguousarray(points[points.any(axis=1)])
     if len(points) < count:
         return regions
@@ -60,7 +60,7 @@ def _cluster(pool: Pool, rows: np.ndarray, view: str, count: int, seed: int) -> 
             max_points_per_centroid=_CLUSTERED_ITEMS,
         )
         means.train(points)
-        regions.centres[question, :, span] = torch.from_numpy(means.centroids)
+        regions.centres[question] = torch.from_numpy(means.centroids)
     return regions
 
 

@@ -102,7 +102,9 @@ class Replay:
     ) -> list[Episodes]:
         rng = self._rng
         users = choose_users(self.whole, cut, horizon, limit, rng)
-        splits = [split(past[user], self.whole.begun_between(user, cut, horizon), rng) for user in users]
+        splits = [
+            split(past[user], self.whole.begun_between(user, cut, horizon), rng) for user in users
+        ]
         visible, hidden = [own.visible for own in splits], [own.hidden for own in splits]
         sources = np.concatenate([np.empty(0, np.int32), *(history.items for history in visible)])
         sources = np.unique(team.concatenate(torch.from_numpy(sources)).numpy())

@@ -74,7 +74,8 @@ def train_second_step(
     evidence = Evidence(reports, network.regions.answers).of(scored.user_ids)
     episodes = np.flatnonzero(evidence.flatten(1).any(1).numpy())
     lesson = _Lesson(network, model.pool, scored, evidence, episodes, rng)
-    network.trust.fill_(lesson.best_trust())
+    # Squared, because a weak signal raises the likelihood and still harms the top of a list.
+    network.trust.fill_(lesson.best_trust() ** 2)
     if network.trust > 0:
         lesson.train(
             Schedule(settings.feedback.steps // 2, batch=64, rate=3e-3, reach=_REACH / 2), progress

@@ -1,5 +1,7 @@
 """Metric-based re-ranking: TransGate (Eq. 9) and the score (Eq. 10)."""
 
+from collections.abc import Container
+
 import torch
 from torch import Tensor, nn
 
@@ -12,8 +14,9 @@ class MetricScore(nn.Module):
     """Scores items by their density under the device's local events: once in the GFE's learned
     space, and once per fixed scale of each attribute view."""
 
-    def __init__(self, kernels: int, statistics: int) -> None:
+    def __init__(self, kernels: int, statistics: int, without: Container[str]) -> None:
         super().__init__()
+        self.without = without
         self.trans_gate = MemoryAttention(CODE_DIMS)
         self.scorer = Scorer(kernels + statistics + 3, hidden=16)
 
@@ -31,12 +34,15 @@ class MetricScore(nn.Module):
         gates = (in_domain * 2 * own.domain_gates.sigmoid()).sum(-1)
         weights = seen.local.weights * gates
         mass = (seen.local.present * gates).sum(-1, keepdim=True)
-        queries = embeddings + self.trans_gate(embeddings, own.gate_values)
+        queries = embeddings
+        if "trans_gate" not in self.without:
+            queries = queries + self.trans_gate(embeddings, own.gate_values)
         coldness = 1 / (1 + seen.target.present.sum(-1, keepdim=True))
         confidence = mass / (mass + 2)
         features = [
             log_density(closeness, weights) / 2 - 1,
-            _log_posterior(queries, *support, weights)[..., None],
+            _log_posterior(queries, *support, weights)[..., None]
+            * float("gfe" not in self.without),
             statistics,
             torch.stack([coldness, confidence], dim=-1).expand(-1, queries.shape[1], -1),
         ]

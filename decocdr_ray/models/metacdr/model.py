@@ -27,10 +27,11 @@ class MetaCDR(nn.Module):
     def __init__(self, views: Views, statistics: int, settings: DeviceSettings) -> None:
         super().__init__()
         self.views, self.statistics, self.steps = views, statistics, settings.adapt_steps
+        self.without = settings.without
         self.sketch = Sketch(views)
         self.gfe = GeneralizedFeatureEncoder(self.sketch.dims, settings)
         self.mel = MetaEmbeddingLearner(statistics, settings.local_weight)
-        self.metric = MetricScore(kernel_count(views), statistics)
+        self.metric = MetricScore(kernel_count(views), statistics, settings.without)
         self.log_rates = nn.Parameter(torch.full((len(PART_SIZES),), -1.0))
 
     def adapt(self, state: Tensor, seen: Experience, negatives: Tensor) -> Tensor:
@@ -72,8 +73,9 @@ class MetaCDR(nn.Module):
         seen: Experience,
         own: Personal,
     ) -> Tensor:
-        embeddings = self.mel.warm_up(self.mel.initial(codes, statistics), own)
-        return self.metric(embeddings, statistics, closeness, support, seen, own)
+        if "mel" not in self.without:
+            codes = self.mel.warm_up(self.mel.initial(codes, statistics), own)
+        return self.metric(codes, statistics, closeness, support, seen, own)
 
     def _loss(
         self,
