@@ -4,12 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from decocdr_ray.api import Run, fit
+    from decocdr_ray.api import Run, fit, inspect
     from decocdr_ray.config import Settings
     from decocdr_ray.errors import DecocdrError
 
-__all__ = ["DecocdrError", "Run", "Settings", "fit"]
-_HOMES = {"DecocdrError": "errors", "Run": "api", "Settings": "config", "fit": "api"}
+__all__ = ["DecocdrError", "Run", "Settings", "fit", "inspect"]
+_HOMES = {
+    "DecocdrError": "errors",
+    "Run": "api",
+    "Settings": "config",
+    "fit": "api",
+    "inspect": "api",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -24,7 +24,7 @@ class FeatureSettings(Section):
         default={}, description="Overrides the inferred kind of a column."
     )
     text_dims: int = Field(
-        default=128, ge=16, le=1024, multiple_of=4, description="Size of a text vector."
+        default=128, ge=16, le=1024, multiple_of=4, description="Size of the dense text vector."
     )
 
 
@@ -43,12 +43,12 @@ class RankingSettings(Section):
     episodes: int = Field(
         default=24_000, ge=10, description="Most training episodes, over all cuts."
     )
-    steps: int = Field(default=500, ge=1, description="Most training steps of subnetwork A.")
+    steps: int = Field(default=500, ge=1, description="Training steps of subnetwork A.")
 
 
 class DeviceSettings(Section):
     meta_steps: int = Field(
-        default=150, ge=0, description="Most steps that meta-learn the shared model."
+        default=150, ge=0, description="Steps that meta-learn the shared model."
     )
     adapt_steps: int = Field(default=2, ge=0, le=16, description="Gradient steps on a device.")
     local_weight: float = Field(default=0.5, ge=0, le=1, description="Alpha of Eq. 8.")
@@ -67,7 +67,7 @@ class FeedbackSettings(Section):
     regions: int = Field(
         default=24, ge=2, le=256, description="Regions that a report chooses among."
     )
-    steps: int = Field(default=200, ge=1, description="Most training steps of subnetwork B.")
+    steps: int = Field(default=200, ge=1, description="Training steps of subnetwork B.")
 
 
 class PrivacySettings(Section):

@@ -1,7 +1,9 @@
 """The whole loop: shard, train the first step, then rounds of reports and the second step."""
 
+import hashlib
 import secrets
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,7 +18,7 @@ from decocdr_ray.cloud.versions import VersionFiles, newest_version
 from decocdr_ray.config import Settings
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.errors import DecocdrError
-from decocdr_ray.layout import SHARDS, CloudFolder, RunFolder
+from decocdr_ray.layout import SHARDS, CloudFolder, DevicesFolder, RunFolder
 from decocdr_ray.models.shared import SharedModel
 from decocdr_ray.progress import Progress, Stages
 from decocdr_ray.serving.tokens import create_signing_key
@@ -49,23 +51,23 @@ def run_loop(
     with stage("Training the first step") as progress:
         backend.train(partial(train_first_step, cloud, settings, seed or 0), progress)
     create_signing_key(cloud)
-    run.devices.noise_seed.write_bytes(
-        (secrets.token_hex() if seed is None else str(seed)).encode()
-    )
+    run.devices.noise_seed.write_bytes(_noise_seed(run.devices, seed).encode())
 
     no_rounds_because = None
     if set(data.events) == {logs.target}:
         no_rounds_because = "the logs have no local domain"
     elif _trust(cloud) == 0:
-        no_rounds_because = "local items are compared by attributes, and no target history has any"
+        no_rounds_because = "no user has two target items with attributes to learn from"
     rounds = []
+    unusable: Counter[str] = Counter()
     for number in range(1, 0 if no_rounds_because else settings.feedback.rounds + 1):
-        reports = 0
+        reports, unusable = 0, Counter()
         with stage(f"Round {number}: devices") as progress:
             play = partial(Simulator.play, round_number=number, privacy=settings.privacy)
             calls = [partial(play, shard=shard) for shard in range(SHARDS)]
-            for done, sent in enumerate(backend.simulate(Simulator(run, logs.target), calls), 1):
-                reports += sent
+            for done, played in enumerate(backend.simulate(Simulator(run, logs.target), calls), 1):
+                reports += played.reports
+                unusable.update(played.unusable)
                 progress(done / SHARDS)
         if reports:
             with stage(f"Round {number}: second step") as progress:
@@ -84,6 +86,7 @@ def run_loop(
         item_kinds=dict(item_space.kinds),
         profile_kinds=dict(description.profile_space.kinds),
         unreadable=description.unreadable,
+        unusable=dict(sorted(unusable.items())),
         rounds=rounds,
         no_rounds_because=no_rounds_because,
         model_version=version,
@@ -92,6 +95,16 @@ def run_loop(
     )
     summary.save(run)
     return summary
+
+
+def _noise_seed(devices: DevicesFolder, seed: int | None) -> str:
+    """The cloud knows `seed`, so repeatable noise must also depend on what it doesn't know."""
+    if seed is None:
+        return secrets.token_hex()
+    digest = hashlib.sha256(str(seed).encode())
+    for shard in range(SHARDS):
+        digest.update(devices.events(shard).read_bytes())
+    return digest.hexdigest()
 
 
 def _check_kinds(cloud: CloudFolder, settings: Settings) -> None:

@@ -4,15 +4,15 @@ The two sides meet only through `Slates` and `Report`, as they would over a netw
 """
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 import torch
 
-from decocdr_ray.cloud.provider import open_recaller, read_users
+from decocdr_ray.cloud.provider import open_recaller, read_profiles, read_users
 from decocdr_ray.cloud.recall import Recaller
 from decocdr_ray.cloud.users import Users, read_simulated_reports, report_table
 from decocdr_ray.cloud.versions import newest_version
@@ -29,6 +29,11 @@ Stage = Literal["raw", "cloud", "device"]
 COHORT = 64
 
 
+class Played(NamedTuple):
+    reports: int
+    unusable: dict[str, int]  # by local domain, the events whose items have no usable attribute
+
+
 class Simulator:
     def __init__(self, run: RunFolder, target: str) -> None:
         self._run, self._target = run, target
@@ -38,19 +43,22 @@ class Simulator:
         """Another process loads the model for itself."""
         return Simulator, (self._run, self._target)
 
-    def play(self, shard: int, round_number: int, privacy: PrivacySettings) -> int:
-        """One feedback round for the shard's devices. Returns how many of them reported."""
+    def play(self, shard: int, round_number: int, privacy: PrivacySettings) -> Played:
+        """One feedback round for the shard's devices."""
         recaller, folder = self._newest(), self._run.devices
         shared, clock = recaller.model.shared, recaller.model.description.clock
         events = folder.events(shard).read_table()
-        user_ids = events["user_id"].unique().sort()
+        # Everyone whom the provider knows has a device, whether or not it holds any event.
+        known = read_profiles(self._run.cloud, [shard])["user_id"]
+        user_ids = pl.concat([events["user_id"], known]).unique().sort()
         stored = read_states(folder.states(shard))
         states = {user_id: stored.get(user_id) or new_state() for user_id in user_ids}
         due = user_ids.filter(
             pl.Series([s.round < round_number for s in states.values()], dtype=pl.Boolean)
         )
         users, seed = self._users(shard, reports=True), folder.noise_seed.read_bytes().decode()
-        for ids, cohort in self._cohorts(due, events):
+        logs = self._logs(due, events)
+        for ids, cohort in logs.cohorts(COHORT):
             own = [states[user_id] for user_id in ids]
             if not all(state.weights for state in own):
                 slates = recaller.recall(users, ids, recaller.model.description.slate_size)
@@ -64,7 +72,7 @@ class Simulator:
         sent = {user_id: state.report for user_id, state in states.items() if state.report}
         file = self._run.cloud.simulated_reports(shard) / f"round-{round_number}.parquet"
         file.write_table(report_table(sent))
-        return len(sent)
+        return Played(len(sent), logs.unusable)
 
     def recommend(
         self, shard: int, user_ids: Sequence[str], stage: Stage, top: int
@@ -76,20 +84,19 @@ class Simulator:
         if stage == "device":
             folder = self._run.devices
             states = read_states(folder.states(shard))
-            for ids, cohort in self._cohorts(
-                pl.Series(user_ids), folder.events(shard).read_table()
-            ):
+            logs = self._logs(pl.Series(user_ids), folder.events(shard).read_table())
+            for ids, cohort in logs.cohorts(COHORT):
                 slates = recaller.recall(users, ids, slate_size)
                 weights = self._adapt([states.get(i) or new_state() for i in ids], cohort, slates)
-                scores = reranking.score(recaller.model.shared, weights, cohort, slates)
-                lists.append(_ranked(ids, slates, scores, top))
+                slates = reranking.score(recaller.model.shared, weights, cohort, slates)
+                lists.append(_ranked(ids, slates, top))
         else:
             k = min(top, len(recaller.model.pool)) if stage == "raw" else slate_size
             batch = max(1, COHORT * MAX_SLATE_SIZE // max(k, MAX_SLATE_SIZE))  # bounds the memory
             for start in range(0, len(user_ids), batch):
                 ids = list(user_ids[start : start + batch])
                 slates = recaller.recall(users, ids, k)
-                lists.append(_ranked(ids, slates, slates.scores, top))
+                lists.append(_ranked(ids, slates, top))
         return pl.concat(lists)
 
     def _newest(self) -> Recaller:
@@ -107,16 +114,9 @@ class Simulator:
     def _items(self) -> pl.DataFrame:
         return self._run.devices.items.read_table()
 
-    def _cohorts(
-        self, user_ids: pl.Series, events: pl.DataFrame
-    ) -> Iterator[tuple[list[str], Cohort]]:
-        """Devices with logs of like size go together, which keeps the padding small."""
+    def _logs(self, user_ids: pl.Series, events: pl.DataFrame) -> DeviceLogs:
         space = self._newest().model.shared.space
-        logs = DeviceLogs(user_ids, events, self._items, self._target, space)
-        order = np.argsort(logs.sizes, kind="stable")
-        for start in range(0, len(order), COHORT):
-            devices = order[start : start + COHORT]
-            yield user_ids.gather(devices).to_list(), logs.cohort(devices)
+        return DeviceLogs(user_ids, events, self._items, self._target, space)
 
     def _adapt(self, states: list[DeviceState], cohort: Cohort, slates: Slates) -> torch.Tensor:
         """A simulated device gets no new events, so it adapts once, with its first slate."""
@@ -127,8 +127,8 @@ class Simulator:
         return torch.from_numpy(np.stack([np.frombuffer(state.weights, "<f4") for state in states]))
 
 
-def _ranked(user_ids: list[str], slates: Slates, scores: np.ndarray, top: int) -> pl.DataFrame:
-    order = np.argsort(-scores, axis=1, kind="stable")[:, :top]
+def _ranked(user_ids: list[str], slates: Slates, top: int) -> pl.DataFrame:
+    order = np.argsort(-slates.scores, axis=1, kind="stable")[:, :top]
     users, ranks = np.nonzero(slates.filled[:, :top])
     best = users, order[users, ranks]
     return pl.DataFrame(
@@ -136,6 +136,6 @@ def _ranked(user_ids: list[str], slates: Slates, scores: np.ndarray, top: int) -
             "user_id": pl.Series(user_ids).gather(users),
             "item_id": pl.Series(slates.item_ids[best].tolist(), dtype=pl.String),
             "rank": ranks + 1,
-            "score": scores[best].astype(np.float32),
+            "score": slates.scores[best].astype(np.float32),
         }
     )

@@ -1,11 +1,10 @@
 """Many slates as arrays: what `protocol.Slate` carries, without an object per item."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
 
+from decocdr_ray.errors import DecocdrError
 from decocdr_ray.protocol import Slate, SlateItem
 
 
@@ -22,7 +21,7 @@ def feature_layout(statistics: int, packed_bytes: int) -> np.dtype:
 
 @dataclass(frozen=True)
 class Slates:
-    """Row `i` holds `sizes[i]` items, best first; the rest of the row is padding."""
+    """Row `i` holds `sizes[i]` items, as sent best first; the rest of the row is padding."""
 
     model_version: str
     trust: float
@@ -31,6 +30,10 @@ class Slates:
     item_ids: np.ndarray  # [users, k] of str
     scores: np.ndarray  # [users, k]
     features: np.ndarray  # [users, k] of `feature_layout`
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.scores[self.filled]).all():
+            raise DecocdrError(f"model {self.model_version} gives scores that are not numbers")
 
     @property
     def filled(self) -> np.ndarray:
@@ -45,16 +48,4 @@ class Slates:
             cold=bool(self.cold[user]),
             trust=self.trust,
             items=list(map(SlateItem, ids, scores.round(4).tolist(), features)),
-        )
-
-    @classmethod
-    def of(cls, slate: Slate, layout: np.dtype) -> Slates:
-        return cls(
-            model_version=slate.model_version,
-            trust=slate.trust,
-            cold=np.array([slate.cold]),
-            sizes=np.array([len(slate.items)]),
-            item_ids=np.array([[item.item_id for item in slate.items]], object),
-            scores=np.array([[item.score for item in slate.items]], np.float32),
-            features=np.frombuffer(b"".join(item.features for item in slate.items), layout)[None],
         )

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 from pyarrow import fs
 
+from decocdr_ray.errors import DecocdrError
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -71,7 +73,10 @@ class Location:
     def read_table(self) -> pl.DataFrame:
         import polars as pl
 
-        return pl.read_parquet(self.read_bytes())
+        try:
+            return pl.read_parquet(self.read_bytes())
+        except pl.exceptions.PolarsError as error:
+            raise DecocdrError(f"{self}: this file is damaged") from error
 
     def read_columns(self) -> list[str]:
         from pyarrow import parquet

@@ -24,6 +24,7 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     item_kinds: dict[str, str]
     profile_kinds: dict[str, str]
     unreadable: dict[str, int]  # per numeric attribute, the values that were taken as missing
+    unusable: dict[str, int]  # per local domain, the events whose items have no usable attribute
     rounds: list[RoundSummary]
     no_rounds_because: str | None
     model_version: str

@@ -91,8 +91,8 @@ def test_a_replayed_round_costs_nothing_and_a_third_is_over_budget(fitted_run, s
     copy = RunFolder(Location.of(shutil.copytree(fitted_run.root.path, tmp_path / "run")))
     copy.devices.noise_seed.write_bytes(b"other noise")
     simulator, before = Simulator(copy, synthetic.target), read_simulated_reports(copy.cloud, [0])
-    assert simulator.play(0, 2, PrivacySettings()) == before.height / 2 > 0
-    assert simulator.play(0, 3, PrivacySettings()) == 0
+    assert simulator.play(0, 2, PrivacySettings()).reports == before.height / 2 > 0
+    assert simulator.play(0, 3, PrivacySettings()).reports == 0
     assert read_simulated_reports(copy.cloud, [0]).equals(before)
     states = read_states(copy.devices.states(0)).values()
     assert {sum(cost for _, cost in state.ledger.charges) for state in states} == {8}
@@ -115,6 +115,28 @@ def test_without_a_seed_the_noise_differs_between_runs(fit_in_process, fitted_ru
     assert ours["user_id"].equals(theirs["user_id"])
     assert not ours["answer"].equals(theirs["answer"])
     assert len(unseeded.devices.noise_seed.read_bytes()) >= 32
+
+
+def test_local_items_without_the_target_s_attributes_are_counted(
+    fit_in_process, quick_settings, run, synthetic, tmp_path
+):
+    items = pl.read_csv(synthetic.items, infer_schema=False).filter(pl.col("domain") != "news")
+    items.write_csv(tmp_path / "items.csv")
+    (tmp_path / "profiles.csv").write_text("user_id,segment\nno events,a\n")
+    settings = quick_settings(feedback={"rounds": 1}, device={"meta_steps": 0})
+    other = fit_in_process(
+        settings, items=tmp_path / "items.csv", profiles=tmp_path / "profiles.csv"
+    )
+    assert Run(other.root.path).summary.unusable == {"news": run.summary.data.events["news"]}
+    assert run.summary.unusable == {}
+    assert "no events" in read_simulated_reports(other.cloud, range(SHARDS))["user_id"]
+
+
+def test_a_damaged_table_is_named(fitted_run, tmp_path):
+    copy = RunFolder(Location.of(shutil.copytree(fitted_run.root.path, tmp_path / "run")))
+    copy.cloud.profiles.write_bytes(copy.cloud.profiles.read_bytes()[:100])
+    with pytest.raises(DecocdrError, match=r"profiles\.parquet: this file is damaged"):
+        Run(copy.root.path).recommend(["u"])
 
 
 ROWS = [

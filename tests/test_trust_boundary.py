@@ -56,6 +56,8 @@ def test_local_logs_leave_the_first_model_and_the_raw_lists_the_same(
     assert dict(VersionFiles(other.cloud, FIRST_VERSION)) == dict(
         VersionFiles(fitted_run.cloud, FIRST_VERSION)
     )
+    # Both had the same seed, which the cloud knows. It must not be enough to repeat the noise.
+    assert other.devices.noise_seed.read_bytes() != fitted_run.devices.noise_seed.read_bytes()
     assert not ours.recommend(users).equals(theirs.recommend(users))
 
 

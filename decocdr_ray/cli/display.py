@@ -56,6 +56,10 @@ def describe_run(run: Run) -> str:
         "Items": _kinds(summary.item_kinds) or "no attributes",
         "Profiles": _kinds(summary.profile_kinds),
         **_remarks(data, summary.unreadable),
+        "Skipped": [
+            f"{count:,} events of {domain}: their items have none of the target's attributes"
+            for domain, count in summary.unusable.items()
+        ],
         **{
             f"Round {number}": f"{played.reports:,} reports {cost}; trust {played.trust:.2f}"
             for number, played in enumerate(summary.rounds, 1)

@@ -22,14 +22,17 @@ def open_recaller(cloud: CloudFolder, version: str | None = None) -> Recaller:
     return Recaller(Model.from_files(VersionFiles(cloud, version)), version)
 
 
+def read_profiles(cloud: CloudFolder, shards: Sequence[int]) -> pl.DataFrame:
+    profiles = cloud.profiles.read_table()
+    return profiles.filter(shard_of(profiles["user_id"]).is_in(list(shards)))
+
+
 def read_users(
     cloud: CloudFolder, model: Model, shards: Sequence[int], reports: pl.DataFrame | None = None
 ) -> Users:
-    profiles = cloud.profiles.read_table()
-    profiles = profiles.filter(shard_of(profiles["user_id"]).is_in(list(shards)))
     return Users(
         TargetLog.of(read_events(cloud, shards), model.item_ids, model.description.clock),
-        Profiles(profiles, model.description.profile_space),
+        Profiles(read_profiles(cloud, shards), model.description.profile_space),
         Evidence(report_table({}) if reports is None else reports, model.shared.regions.answers),
     )
 

@@ -1,11 +1,10 @@
 """The columns of logs and of shards, and which shard holds a user."""
 
-import zlib
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
+from decocdr_ray.features.hashing import hash_text
 from decocdr_ray.layout import SHARDS
 
 
@@ -42,7 +41,4 @@ def shard_of(user_ids: pl.Series) -> pl.Series:
 
     Stored runs are looked up by it, so it can't be Polars' hash, which changes between releases.
     """
-    # Users repeat in a log, so each distinct id is hashed once.
-    encoded = user_ids.cast(pl.Binary).to_arrow().dictionary_encode()
-    hashes = np.fromiter(map(zlib.crc32, encoded.dictionary.to_pylist()), np.uint32)
-    return pl.Series("shard", hashes[encoded.indices.to_numpy()] % SHARDS, dtype=pl.Int32)
+    return pl.Series("shard", hash_text(user_ids) % SHARDS, dtype=pl.Int32)

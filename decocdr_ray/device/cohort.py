@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 import torch
 
+from decocdr_ray.features.hashing import hash_text
 from decocdr_ray.features.space import FeatureSpace
 from decocdr_ray.models.metacdr.inputs import (
     DOMAINS,
@@ -38,16 +40,17 @@ class DeviceLogs:
         space: FeatureSpace,
     ) -> None:
         """`events` are rows of a device shard; `items` holds attributes by domain and id."""
-        self._views, key = space.views, ["domain", "item_id"]
-        entries = _distinct_items(events, user_ids)
+        self._user_ids, self._views, key = user_ids, space.views, ["domain", "item_id"]
+        entries = _distinct_items(events, user_ids, target)
         used = entries.select(key).unique().join(items, on=key, how="left")
         self._packed = space.encode(used)
         # An item without attributes is close to nothing, and would only dilute the others.
         described = used.select(key).with_row_index("row").filter(self._packed.max(axis=1) > 0)
-        entries = entries.join(described, on=key).sort(
-            "device", "moment", "count", *key, descending=[False, True, True, False, False]
-        )
         in_target, positive = pl.col("domain") == target, pl.col("positive")
+        unusable = entries.filter(~in_target, positive).join(described, on=key, how="anti")
+        counts = unusable.group_by("domain").agg(pl.col("count").cast(pl.Int64).sum())
+        self.unusable: dict[str, int] = dict(counts.rows())
+        entries = entries.join(described, on=key)
         self._local, self._target, self._passed_over = (
             _Entries(entries.filter(*conditions), len(user_ids))
             for conditions in (
@@ -57,9 +60,12 @@ class DeviceLogs:
             )
         )
 
-    @property
-    def sizes(self) -> np.ndarray:
-        return np.diff(self._local.offsets)
+    def cohorts(self, size: int) -> Iterator[tuple[list[str], Cohort]]:
+        """Devices with logs of like length go together, which keeps the padding small."""
+        order = np.argsort(np.diff(self._local.offsets), kind="stable")
+        for start in range(0, len(order), size):
+            devices = order[start : start + size]
+            yield self._user_ids.gather(devices).to_list(), self.cohort(devices)
 
     def cohort(self, devices: np.ndarray) -> Cohort:
         local, domains = self._events(self._local, devices, MAX_LOCAL_EVENTS)
@@ -79,23 +85,32 @@ class DeviceLogs:
 
 class _Entries:
     def __init__(self, entries: pl.DataFrame, devices: int) -> None:
+        # Domains take turns, newest first, so that a limit never cuts off a whole domain. The
+        # hash keeps it from favouring any ids where nothing else tells events apart.
+        entries = (
+            entries.with_columns(luck=hash_text(entries["item_id"]))
+            .sort("moment", "position", "count", "luck", "item_id", descending=True)
+            .with_columns(turn=pl.int_range(pl.len()).over("device", "domain"))
+            .sort("device", "turn", "domain")
+        )
         gate = pl.col("domain").rank("dense").over("device").cast(pl.Int64).clip(1, DOMAINS) - 1
         self.offsets = offsets_of(entries["device"].to_numpy(), devices)
         self.columns = [c.to_numpy() for c in entries.select("row", "count", "moment", gate)]
 
 
-def _distinct_items(events: pl.DataFrame, user_ids: pl.Series) -> pl.DataFrame:
+def _distinct_items(events: pl.DataFrame, user_ids: pl.Series, target: str) -> pl.DataFrame:
     """A row per device and item. `moment` is the last time, or the last position, or zero."""
     devices = user_ids.to_frame("user_id").with_row_index("device")
     time, position = pl.col("time"), pl.col("position")
-    # An undated event counts as the device's oldest.
-    moment = pl.coalesce(time, time.min().over("device"), position, 0.0)
+    # An undated event counts as the device's oldest on its side, local or target.
+    moment = pl.coalesce(time, time.min().over("device", pl.col("domain") == target), position, 0.0)
     return (
         events.join(devices, on="user_id")
         .with_columns(moment=moment)
         .group_by("device", "domain", "item_id")
         .agg(
             pl.col("moment").max(),
+            position.max().fill_null(0),
             pl.col("positive").any(),
             count=pl.col("positive").sum().clip(1).cast(pl.Float32),
         )

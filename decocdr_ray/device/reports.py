@@ -18,7 +18,7 @@ def make_reports(
     settings: PrivacySettings,
     now: float,
 ) -> list[Report | None]:
-    """Charges the ledgers. A device without local events reports too, so silence tells nothing."""
+    """Charges the ledgers. A device without local events reports too."""
     local = cohort.seen.local
     answers = regions.answer(local.content, local.weights).tolist()
     return [

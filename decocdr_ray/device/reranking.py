@@ -1,5 +1,7 @@
 """What a device does with a slate: adapt to its own events, then re-rank."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -22,8 +24,8 @@ def adapt(model: SharedModel, cohort: Cohort, slates: Slates) -> Tensor:
 
 
 @torch.no_grad()
-def score(model: SharedModel, states: Tensor, cohort: Cohort, slates: Slates) -> np.ndarray:
-    """[devices, k] in the slates' own order; minus infinity in the padding.
+def score(model: SharedModel, states: Tensor, cohort: Cohort, slates: Slates) -> Slates:
+    """The same items in the same places, with the devices' scores.
 
     The correction goes on top of the first step's score. The slate's own order already reflects
     the device's reports, and would count the same local events twice.
@@ -34,4 +36,4 @@ def score(model: SharedModel, states: Tensor, cohort: Cohort, slates: Slates) ->
         torch.from_numpy(slates.features["raw_score"].copy()),
     )
     scores = model.metacdr.score(states, cohort.seen, candidates, torch.tensor(slates.trust))
-    return np.where(slates.filled, scores.numpy(), -np.inf)
+    return replace(slates, scores=np.where(slates.filled, scores.numpy(), -np.inf))

@@ -1,12 +1,17 @@
 """How much CPU each worker asks for and uses."""
 
 import time
+from collections.abc import Sequence
 
 import faiss
 import ray
 import torch
+from ray._private.state import available_resources_per_node
+
+from decocdr_ray.errors import DecocdrError
 
 _RELEASE_SECONDS = 2
+_SHARES = (1.0, 0.5, 0.25, 0.1)
 
 
 def cluster_cpus() -> int:
@@ -22,11 +27,22 @@ def cpu_share(workers: int) -> float:
         return 1.0
     # The previous stage's workers give their CPUs back a moment after it ends.
     deadline = time.monotonic() + _RELEASE_SECONDS
-    while (free := ray.available_resources().get("CPU", 0)) < min(workers, cluster_cpus()):
-        if time.monotonic() > deadline:
-            break
+    while True:
+        free = [node.get("CPU", 0.0) for node in available_resources_per_node().values()]
+        if sum(free) >= min(workers, cluster_cpus()) or time.monotonic() > deadline:
+            return largest_share(workers, free)
         time.sleep(0.05)
-    return min(1.0, int(100 * free / workers) / 100)
+
+
+def largest_share(workers: int, free_by_node: Sequence[float]) -> float:
+    """A worker can't span nodes, so each node's free CPUs are divided apart."""
+    for share in _SHARES:
+        if sum(int(free / share + 1e-6) for free in free_by_node) >= workers:
+            return share
+    raise DecocdrError(
+        f"{workers} workers need at least {_SHARES[-1]} CPU each, "
+        f"and the cluster has {sum(free_by_node):g} free"
+    )
 
 
 def use_one_thread() -> None:

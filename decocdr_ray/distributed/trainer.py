@@ -12,6 +12,7 @@ from ray.train.torch import TorchConfig, TorchTrainer
 
 from decocdr_ray.backend import Training
 from decocdr_ray.distributed.resources import cpu_share, use_one_thread
+from decocdr_ray.errors import DecocdrError
 from decocdr_ray.progress import Progress
 from decocdr_ray.storage import Location
 
@@ -59,6 +60,11 @@ def train_on_workers(
     try:
         with _following(done, progress):
             trainer.fit()
+    except ray.train.WorkerGroupError as error:
+        for failure in error.worker_failures.values():
+            if isinstance(failure, DecocdrError):
+                raise failure from None
+        raise
     except SystemExit as error:
         if not error.code:  # Ray Train answers Ctrl-C by exiting as if all were well
             raise KeyboardInterrupt from None

@@ -1,1 +1,1 @@
-"""Ranking metrics and validation splits."""
+"""Ranking metrics."""

@@ -8,11 +8,10 @@ import polars as pl
 
 def hash_text(values: pl.Series) -> np.ndarray:
     """CRC-32 of each value's UTF-8 bytes, as uint64."""
-    distinct = values.unique()
-    hashes = pl.Series(
-        [zlib.crc32(value.encode()) for value in distinct.to_list()], dtype=pl.UInt64
-    )
-    return values.replace_strict(distinct, hashes, return_dtype=pl.UInt64).to_numpy()
+    # Values repeat, so each distinct one is hashed once.
+    encoded = values.cast(pl.Binary).to_arrow().dictionary_encode()
+    hashes = np.fromiter(map(zlib.crc32, encoded.dictionary.to_pylist()), np.uint64)
+    return hashes[encoded.indices.to_numpy()]
 
 
 def mix(values: np.ndarray, salt: np.ndarray | int = 0) -> np.ndarray:

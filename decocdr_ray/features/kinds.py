@@ -19,7 +19,7 @@ _MOSTLY = 0.9
 def as_numbers(values: pl.Series) -> pl.Series:
     """Null where the text is not a finite number."""
     numbers = values.str.strip_chars().cast(pl.Float64, strict=False)
-    return numbers.set(~numbers.is_finite().fill_null(False), None)
+    return numbers.set(~numbers.is_finite().fill_null(False), None).clip(-1e300, 1e300)
 
 
 def infer_kinds(attributes: pl.DataFrame, overrides: Mapping[str, Kind]) -> dict[str, Kind]:

@@ -11,7 +11,7 @@ QUESTIONS = 2  # each cuts the space in its own way, so two answers say more tha
 class Regions(nn.Module):
     """Per question, centres in one view of the attribute space. The answer `count` means none."""
 
-    centres: Tensor  # [QUESTIONS, count, the view's dims]
+    centres: Tensor  # [QUESTIONS, count, the view's dims]; zero where a region is unused
 
     def __init__(self, views: Views, view: str, count: int) -> None:
         super().__init__()
@@ -25,12 +25,12 @@ class Regions(nn.Module):
 
     def locate(self, items: Tensor) -> Tensor:
         """[..., QUESTIONS]: each item's nearest centre, or `count` if it lacks the attribute."""
-        points, centres = items[..., self.span], self.centres.flatten(0, 1)
+        # In double precision, so that rounding, which varies with the batch, never decides.
+        points, centres = items[..., self.span].double(), self.centres.flatten(0, 1).double()
+        nearness = points @ centres.T
         if self.view == "place":
-            centres = centres.double()  # far from the catalogue's centre, float32 would blur them
-            nearness = 2 * points.double() @ centres.T - centres.square().sum(-1)
-        else:
-            nearness = points @ centres.T
+            nearness = 2 * nearness - centres.square().sum(-1)
+        nearness = nearness.masked_fill(~centres.any(-1), -torch.inf)
         known = points.any(-1, keepdim=True) & centres.any()
         nearest = nearness.unflatten(-1, (QUESTIONS, self.count)).argmax(-1)
         return nearest.where(known, self.count)

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from decocdr_ray import DecocdrError
 from decocdr_ray.cloud.index import EXACT_UP_TO, build_index
 from decocdr_ray.cloud.provider import Provider
 from decocdr_ray.cloud.recall import Recaller
@@ -73,3 +74,10 @@ def test_a_large_index_tunes_itself_against_exact_search():
     _, found = index.search(fresh, 50)
     assert index.nprobe < index.nlist / 4
     assert np.mean([np.isin(a, b).mean() for a, b in zip(exact, found, strict=True)]) > 0.93
+
+
+def test_scores_that_are_not_numbers_are_an_error(fitted_run):
+    broken = Provider.open(fitted_run.cloud)
+    broken.recaller.model.first_step.ranker.standardize.scale.fill_(np.nan)
+    with pytest.raises(DecocdrError, match="not numbers"):
+        broken.slates([RecallRequest("nobody")])

@@ -4,12 +4,15 @@ import pytest
 import torch
 
 from decocdr_ray import Settings
+from decocdr_ray.cloud.audience import Audience
 from decocdr_ray.cloud.log import Clock, TargetLog
-from decocdr_ray.cloud.training.episodes import POSITIVES, CandidateSampler, split
+from decocdr_ray.cloud.training.episodes import CandidateSampler, split
+from decocdr_ray.cloud.training.lookalikes import find_lookalikes
 from decocdr_ray.cloud.training.neighbours import NEIGHBOURS, find_neighbours
 from decocdr_ray.cloud.training.replay import Replay
 from decocdr_ray.cloud.training.towers import RowAdagrad, TowerTrainer
 from decocdr_ray.features.views import Views
+from decocdr_ray.models.closeness import Sketch
 
 ITEMS = 90
 
@@ -68,25 +71,36 @@ def test_weighted_candidates_stand_for_every_unused_item():
     assert not np.isin(own.positives, [*own.visible.items, *own.hidden.items]).any()
 
 
-def test_an_episode_s_features_know_nothing_after_its_cut():
+def test_the_pool_at_a_cut_knows_nothing_after_it(monkeypatch):
     views, log = Views(0, 8, 0), random_log(0)
     packed = np.random.default_rng(0).integers(256, size=(ITEMS, 8), dtype=np.uint8)
-    # Repeat visits leave the cut and the positives as they are, but would change the statistics.
-    late = log.events.filter(pl.col("item") < 10).with_columns(clock=pl.lit(1.0))
-    busier = TargetLog(log.user_ids, pl.concat([log.events, late]))
+    item = pl.col("item")
+    shifted = pl.when(pl.col("clock") >= 0.6).then((item + 7) % ITEMS).otherwise(item)
+    other_future = TargetLog(log.user_ids, log.events.with_columns(item=shifted))
+    monkeypatch.setattr(Replay, "_cuts", lambda *_: np.array([[0.6, 1.0]]))
+    pools, features = [], Audience.features
+    monkeypatch.setattr(
+        Audience, "features", lambda own, *a: pools.append(own.pool) or features(own, *a)
+    )
 
     def replay(log):
         torch.manual_seed(0)
         profiles = torch.zeros(len(log.user_ids), 8)
         towers = TowerTrainer(views, packed, views, 8, profiles)
         walk = Replay(log, True, views, packed, towers, profiles, np.random.default_rng(0))
-        episodes, pool = walk.run(Settings(ranking={"cuts": 1}), lambda done: None)
-        cold = episodes.known == 0
-        statistics = np.full(pool.statistics.shape, np.nan)
-        rows = episodes.candidates.rows[cold, POSITIVES:]
-        statistics[rows] = episodes.features[cold, POSITIVES:, : statistics.shape[1]]
-        return statistics[:10], pool.statistics[:10]
+        _, at_end = walk.run(Settings(), lambda done: None)
+        return pools[-1], at_end
 
-    (at_cut, at_end), (busier_at_cut, busier_at_end) = replay(log), replay(busier)
-    assert np.array_equal(at_cut, busier_at_cut)
-    assert not np.allclose(at_end, busier_at_end)
+    (ours, our_end), (theirs, their_end) = replay(log), replay(other_future)
+    both = ours.affinities.any(axis=1) & theirs.affinities.any(axis=1)
+    assert both.sum() > ITEMS / 2
+    for name in ("statistics", "vectors", "neighbours", "affinities"):
+        assert np.array_equal(getattr(ours, name)[both], getattr(theirs, name)[both])
+        assert not np.array_equal(getattr(our_end, name)[both], getattr(their_end, name)[both])
+
+
+def test_lookalikes_skip_the_item_itself_and_items_without_attributes():
+    views = Views(0, 4, 0)
+    packed = np.uint8([[9, 0, 0, 0], [9, 1, 0, 0], [9, 5, 0, 0], [9, 0, 0, 0], [0, 0, 0, 0]])
+    found = [row[row >= 0].tolist() for row in find_lookalikes(views, packed, Sketch(views))]
+    assert found == [[1, 2], [0, 2], [1, 0], [0, 1, 2], []]

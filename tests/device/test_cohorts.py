@@ -1,5 +1,6 @@
 import dataclasses
 
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
@@ -9,7 +10,7 @@ from decocdr_ray.device import reranking
 from decocdr_ray.device.cohort import DeviceLogs
 from decocdr_ray.layout import SHARDS
 from decocdr_ray.models.metacdr.inputs import MAX_LOCAL_EVENTS
-from decocdr_ray.slates import Slates
+from decocdr_ray.protocol import Slate
 
 
 @pytest.fixture(scope="module")
@@ -41,28 +42,37 @@ def test_a_device_gets_the_same_result_alone_as_in_any_cohort(provider, events, 
         cohort = cohort_of(user_ids, events.filter(pl.col("user_id").is_in(user_ids)))
         slates = provider.recaller.recall(provider.users, user_ids, 50)
         states = reranking.adapt(shared, cohort, slates)
-        return states.numpy(), reranking.score(shared, states, cohort, slates)
+        answers = shared.regions.answer(cohort.seen.local.content, cohort.seen.local.weights)
+        return states.numpy(), reranking.score(shared, states, cohort, slates).scores, answers
 
     alone = {user_id: play([user_id]) for user_id in everyone}
-    assert len({states.tobytes() for states, _ in alone.values()}) == len(everyone)
+    assert len({states.tobytes() for states, *_ in alone.values()}) == len(everyone)
     for size in (2, 7, len(everyone)):
         members = rng.permutation(everyone)[:size].tolist()
-        for user_id, state, scores in zip(members, *play(members), strict=True):
+        for user_id, state, scores, answers in zip(members, *play(members), strict=True):
             np.testing.assert_allclose(state, alone[user_id][0][0], atol=1e-5)
             np.testing.assert_allclose(scores, alone[user_id][1][0], atol=1e-4)
+            assert answers.equal(alone[user_id][2][0])
 
 
 def test_a_slate_s_message_is_all_that_a_device_needs(provider, events, cohort_of):
     shared, user_ids = provider.recaller.model.shared, [events["user_id"][0]]
     cohort = cohort_of(user_ids, events)
     slates = provider.recaller.recall(provider.users, user_ids, 30)
-    received = Slates.of(slates.message(0), shared.feature_layout)
+    message = msgspec.json.decode(msgspec.json.encode(slates.message(0)), type=Slate)
+    features = np.frombuffer(
+        b"".join(item.features for item in message.items), shared.feature_layout
+    )
+    blank = np.zeros_like(slates.scores)
+    received = dataclasses.replace(
+        slates, trust=message.trust, features=features[None], scores=blank
+    )
     ours, theirs = (
         reranking.score(shared, reranking.adapt(shared, cohort, s), cohort, s)
         for s in (slates, received)
     )
-    assert np.array_equal(ours, theirs)
-    assert received.item_ids.tolist() == slates.item_ids.tolist()
+    assert np.array_equal(ours.scores, theirs.scores)
+    assert [item.item_id for item in message.items] == slates.item_ids[0].tolist()
 
 
 def test_impressions_are_negatives_and_never_support(provider, events, cohort_of, synthetic):
@@ -94,3 +104,17 @@ def test_a_long_log_keeps_its_newest_items(fitted_run, cohort_of):
     assert log.height > MAX_LOCAL_EVENTS
     kept, newest = (cohort_of(["u"], rows).seen.local for rows in (log, log.tail(MAX_LOCAL_EVENTS)))
     assert kept.content.equal(newest.content)
+
+
+def test_a_limit_cuts_no_domain_off(fitted_run, cohort_of, synthetic):
+    items = fitted_run.devices.items.read_table().filter(pl.col("domain") != synthetic.target)
+    dated = pl.when(domain="news").then(1.0)
+    log = items.select(
+        "item_id",
+        "domain",
+        user_id=pl.lit("u"),
+        time=dated,
+        position=pl.lit(None, pl.Int32),
+        positive=True,
+    )
+    assert cohort_of(["u"], log).seen.domains[0].bincount().tolist() == [MAX_LOCAL_EVENTS // 2] * 2

@@ -87,6 +87,21 @@ def test_each_setting_of_the_paper_changes_adaptation(device, change):
     assert (usual - changed).abs().max() > 1e-4
 
 
+@pytest.mark.parametrize(
+    ("module", "weight"),
+    [
+        ("gfe", "gfe.encoder.weight"),
+        ("mel", "mel.from_statistics.weight"),
+        ("trans_gate", "metric.trans_gate.values"),
+    ],
+)
+def test_a_module_that_is_left_out_has_no_say_in_the_score(device, module, weight):
+    model, state = make_model(without=(module,)), torch.zeros(1, STATE_DIMS)
+    model.score(state, device[0], slate(), torch.ones(())).sum().backward()
+    gradient = model.get_parameter(weight).grad
+    assert gradient is None or not gradient.any()
+
+
 def test_the_warm_up_function_descends_its_loss(device):
     model, (seen, negatives) = make_model(), device
     start = torch.zeros(1, STATE_DIMS)

@@ -1,18 +1,13 @@
-"""Each item's nearest items: by shared users, and by attributes."""
+"""Each item's nearest items by shared users."""
 
 import numpy as np
 import torch
 from scipy import sparse
 
-from decocdr_ray.cloud.index import build_index
 from decocdr_ray.cloud.log import Histories
 from decocdr_ray.cloud.training import team
-from decocdr_ray.features.views import Views
-from decocdr_ray.models.closeness import Sketch, exact_text_cosines
 
 NEIGHBOURS = 48
-_LOOKALIKES = 24
-_RANKED_CHUNK = 256
 _ITEMS_PER_USER = 200  # bounds the pairs that one user adds
 _CHUNK = 4096  # rows at a time: their numbers must fit in the 12 top bits of a sort key
 
@@ -60,24 +55,3 @@ def _strongest(pairs: sparse.coo_array) -> tuple[np.ndarray, ...]:
     keys = keys[kept]
     values = 1 - (keys >> 32 & steps) / steps
     return row[kept], place[kept], (keys & 0xFFFFFFFF).astype(np.int64), values.astype(np.float32)
-
-
-def find_lookalikes(views: Views, packed: np.ndarray, sketch: Sketch) -> np.ndarray:
-    """[items, _LOOKALIKES], nearest first; -1 where there are too few."""
-    chunks = np.array_split(packed, len(packed) // _CHUNK + 1)
-    sketches = np.concatenate([sketch(views.unpack(c)).numpy() for c in chunks])
-    index = build_index(sketches, sketches[:: len(packed) // 128 + 1], _LOOKALIKES)
-    if hasattr(index, "nprobe"):
-        index.nprobe = min(index.nprobe, 4)  # every item is a query, and near misses will do
-    found = []
-    for start in range(0, len(packed), _RANKED_CHUNK):
-        own = slice(start, start + _RANKED_CHUNK)
-        similarity, rows = index.search(sketches[own], _LOOKALIKES * (4 if views.text else 1) + 1)
-        if views.text:  # swap the dense vectors' rough cosine for the exact one
-            text = sketches[:, views.spans["text"]]
-            similarity -= np.einsum("id,ikd->ik", text[own], text[rows])
-            similarity += exact_text_cosines(views, packed[rows], packed[own, None])[..., 0].numpy()
-        similarity[rows == np.arange(start, start + len(rows))[:, None]] = 0
-        best = np.argsort(-similarity, axis=1, kind="stable")[:, :_LOOKALIKES]
-        found.append(np.take_along_axis(np.where(similarity > 0, rows, -1), best, 1))
-    return np.concatenate(found).astype(np.int32)

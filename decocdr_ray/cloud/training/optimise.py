@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from decocdr_ray.cloud.training import team
+from decocdr_ray.errors import DecocdrError
 from decocdr_ray.progress import Progress
 
 
@@ -50,3 +51,5 @@ def optimise(
         annealing.step()
         if step % 20 == 0:
             progress(step / schedule.steps)
+    if not all(weight.isfinite().all() for weight in weights):
+        raise DecocdrError(f"training {type(network).__name__} diverged; check the settings")

@@ -48,7 +48,8 @@ def _cluster(pool: Pool, rows: np.ndarray, view: str, count: int, seed: int) -> 
     regions = Regions(pool.views, view, count)
     points = pool.content(rows)[:, regions.span].numpy()
     points = np.ascontiguousarray(points[points.any(axis=1)])
-    if len(points) < count:
+    if len(distinct := np.unique(points, axis=0)) <= count:
+        regions.centres[:, : len(distinct)] = torch.from_numpy(distinct)
         return regions
     for question in range(QUESTIONS):
         means = faiss.Kmeans(

@@ -25,7 +25,8 @@ from decocdr_ray.cloud.training.episodes import (
     join,
     split,
 )
-from decocdr_ray.cloud.training.neighbours import find_lookalikes, find_neighbours
+from decocdr_ray.cloud.training.lookalikes import find_lookalikes
+from decocdr_ray.cloud.training.neighbours import find_neighbours
 from decocdr_ray.cloud.training.statistics import Popularity
 from decocdr_ray.cloud.training.towers import TowerTrainer
 from decocdr_ray.config import Settings

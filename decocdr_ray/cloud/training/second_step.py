@@ -109,7 +109,7 @@ class _Lesson:
         self._episodes = episodes = np.sort(
             rng.permutation(episodes)[: _MAX_EPISODES // team.size()]
         )
-        self._posteriors = network.posterior(evidence[episodes])
+        self._posteriors = torch.cat([network.posterior(e) for e in evidence[episodes].split(64)])
         self._ranks = torch.from_numpy(scored.candidates.ranks(scored.scores)[episodes])
         self._batches = np.array_split(np.arange(len(episodes)), len(episodes) // 64 + 1)
         self._lifts = torch.cat(
