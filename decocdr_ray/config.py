@@ -43,7 +43,7 @@ class RankingSettings(Section):
     episodes: int = Field(
         default=24_000, ge=10, description="Most training episodes, over all cuts."
     )
-    steps: int = Field(default=500, ge=1, description="Training steps of subnetwork A.")
+    steps: int = Field(default=1000, ge=1, description="Training steps of subnetwork A.")
 
 
 class DeviceSettings(Section):

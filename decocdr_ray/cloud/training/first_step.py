@@ -40,7 +40,6 @@ from decocdr_ray.models.shared import SharedModel
 from decocdr_ray.progress import Progress, part_of
 
 _CHUNK = 8192
-_REACH = 3.0
 
 
 def train_first_step(cloud: CloudFolder, settings: Settings, seed: int, progress: Progress) -> None:
@@ -134,9 +133,12 @@ def _train_ranker(
     def losses(batch: np.ndarray) -> Tensor:
         return episodes.candidates.loss(ranker(_features(episodes, batch)), batch)
 
-    schedule = Schedule(settings.ranking.steps, batch=128, rate=0.01, reach=_REACH)
     everything = np.arange(len(episodes))
-    optimise(ranker, losses, everything, scored.users(everything), schedule, rng, progress)
+    users = scored.users(everything)
+    # On validation, logs of hundreds of users did best near 3, and those of thousands near 5.
+    reach = 0.55 * max(team.total([users])[0], 1) ** 0.25
+    schedule = Schedule(settings.ranking.steps, batch=128, rate=0.01, reach=reach)
+    optimise(ranker, losses, everything, users, schedule, rng, progress)
     return ranker
 
 

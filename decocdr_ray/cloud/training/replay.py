@@ -33,7 +33,9 @@ from decocdr_ray.config import Settings
 from decocdr_ray.features.views import Views
 from decocdr_ray.progress import Progress
 
-_FIRST_CUT, _LAST_CUT = 0.45, 0.95  # shares of the log that lie before them
+# Shares of the log that lie before the cuts. Early ones show how trends turn out; without times
+# they only make the log look sparser than it is.
+_FIRST_CUT, _FIRST_UNTIMED_CUT, _LAST_CUT = 0.45, 0.7, 0.95
 _HORIZON = 0.3  # the share of the log after a cut that its episodes predict
 _BATCH = 64
 
@@ -77,10 +79,13 @@ class Replay:
         return join([Episodes.none(feature_count(pool)), *parts]), pool
 
     def _cuts(self, count: int) -> np.ndarray:
+        """[count, 2]: each cut's clock, and that of its horizon."""
         clocks = self.whole.first_clocks
         stride = int(team.total([len(clocks)])[0]) // 100_000 + 1
         sample = team.concatenate(torch.tensor(clocks[::stride])).numpy()
-        shares = np.linspace(_LAST_CUT, _FIRST_CUT, count)[::-1]
+        shares = np.linspace(_LAST_CUT, _FIRST_CUT if self._timed else _FIRST_UNTIMED_CUT, count)[
+            ::-1
+        ]
         return np.quantile(sample, np.stack([shares, (shares + _HORIZON).clip(max=1)], axis=1))
 
     def _pool(self, past: Histories, popularity: Popularity, sources: np.ndarray) -> Pool:
