@@ -1,5 +1,6 @@
 """Changes to process-wide state that are undone on leaving the block."""
 
+import inspect
 import os
 import signal
 import threading
@@ -27,7 +28,7 @@ def kept_variables(*names: str) -> AbstractContextManager[None]:
 @contextmanager
 def attribute(owner: object, name: str, value: object) -> Iterator[None]:
     """Replace an attribute. It must exist, so that a rename in a library can't go unnoticed."""
-    before = getattr(owner, name)
+    before = inspect.getattr_static(owner, name)  # as stored: a static method stays one
     setattr(owner, name, value)
     try:
         yield
