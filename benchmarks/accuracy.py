@@ -19,6 +19,7 @@ import polars as pl
 from tasks import Task
 
 from decocdr_ray import Run, Settings
+from decocdr_ray.api import STAGES
 from decocdr_ray.backend import InProcess
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.distributed.resources import use_one_thread
@@ -28,7 +29,6 @@ from decocdr_ray.loop import run_loop
 from decocdr_ray.progress import silent
 from decocdr_ray.storage import Location
 
-STAGES = ("raw", "cloud", "device")
 ABLATIONS = {
     "without the GFE's space (so also MEL and TransGate)": {"device": {"without": ("gfe",)}},
     "without masking": {"device": {"masking": 0}},

@@ -20,6 +20,7 @@ import numpy as np
 import polars as pl
 
 from decocdr_ray import Run
+from decocdr_ray.api import STAGES
 from decocdr_ray.data.synthetic import write_synthetic_logs
 from decocdr_ray.distributed.resources import use_one_thread
 
@@ -84,7 +85,7 @@ def main() -> None:
         for stage, seconds in run.summary.seconds.items():
             show(f"... {stage}", f"{seconds} s")
         show("events in the log", f"{sum(run.summary.data.events.values()):,}")
-        for stage in ("raw", "cloud", "device"):
+        for stage in STAGES:
             arguments = ["--users", listed, "--stage", stage, "--out", folder / "lists.csv"]
             time_command(
                 f"`decocdr recommend`, {stage}, {users.height:,} users",

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import yaml
 
 from decocdr_ray.backend import InProcess
 from decocdr_ray.config import Settings
@@ -12,7 +13,7 @@ from decocdr_ray.loop import run_loop
 from decocdr_ray.progress import silent
 from decocdr_ray.storage import Location
 
-__all__ = ["fit_in_process", "fitted_run", "quick_settings", "synthetic"]
+__all__ = ["fit_arguments", "fit_in_process", "fitted_run", "quick_settings", "synthetic"]
 
 
 @pytest.fixture(scope="session")
@@ -56,3 +57,19 @@ def fit_in_process(tmp_path_factory, synthetic, quick_settings):
 def fitted_run(fit_in_process):
     """Shared by all tests: copy it before changing it."""
     return fit_in_process()
+
+
+@pytest.fixture
+def fit_arguments(synthetic, quick_settings, tmp_path):
+    """The command line that fits the synthetic log as `fitted_run` does, less `--out`."""
+
+    def arguments(**sections):
+        config = tmp_path / "settings.yaml"
+        config.write_text(yaml.safe_dump(quick_settings(**sections).model_dump()))
+        named = [
+            f"--{name}={getattr(synthetic, name)}"
+            for name in ("events", "items", "profiles", "target")
+        ]
+        return [*named, f"--config={config}", "--seed=0"]
+
+    return arguments

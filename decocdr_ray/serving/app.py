@@ -27,14 +27,10 @@ SERVE_VARIABLES = {
 class Endpoint:
     def __init__(self, cloud: CloudFolder) -> None:
         # Only replicas pay for these imports.
-        import faiss
-        import torch
-
         from decocdr_ray.cloud.provider import Provider
+        from decocdr_ray.distributed.resources import use_one_thread
 
-        # A replica is one core; more load gets more replicas.
-        torch.set_num_threads(1)
-        faiss.omp_set_num_threads(1)
+        use_one_thread()  # a replica is one core; more load gets more replicas
         self._http = http_application(cloud, Provider.open(cloud))
 
     def __serve_build_asgi_app__(self) -> Starlette:

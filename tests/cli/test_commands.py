@@ -9,7 +9,6 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-import yaml
 
 from decocdr_ray import Run
 
@@ -25,35 +24,17 @@ def decocdr(*arguments, cwd=None):
 
 
 @pytest.fixture
-def start_fit(synthetic, quick_settings, tmp_path):
+def start_fit(fit_arguments, tmp_path):
     started = []
 
     def start(**sections):
-        (tmp_path / "settings.yaml").write_text(
-            yaml.safe_dump(quick_settings(**sections).model_dump())
-        )
-        files = [
-            "--events",
-            synthetic.events,
-            "--items",
-            synthetic.items,
-            "--profiles",
-            synthetic.profiles,
-        ]
-        options = [
-            "--target",
-            synthetic.target,
-            "--config",
-            "settings.yaml",
-            "--seed",
-            "0",
-            "--out",
-            "run",
-        ]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         started.append(
             subprocess.Popen(
-                [DECOCDR, "fit", *files, *options], cwd=tmp_path, env=ENVIRONMENT, **pipes
+                [DECOCDR, "fit", *fit_arguments(**sections), "--out", "run"],
+                cwd=tmp_path,
+                env=ENVIRONMENT,
+                **pipes,
             )
         )
         return started[-1]

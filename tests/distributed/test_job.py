@@ -9,7 +9,6 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-import yaml
 
 from decocdr_ray import Run
 from decocdr_ray.evaluation.metrics import per_user_metrics
@@ -71,20 +70,10 @@ def submit(process_tree):
 
 
 def test_a_job_trains_with_two_workers_as_well_as_one_does(
-    submit, synthetic, quick_settings, fitted_run, tmp_path
+    submit, synthetic, fit_arguments, fitted_run, tmp_path
 ):
-    settings = quick_settings(cluster={"workers": 2}, feedback={"rounds": 1})
-    (tmp_path / "settings.yaml").write_text(yaml.safe_dump(settings.model_dump()))
-    files = [
-        "--events",
-        synthetic.events,
-        "--items",
-        synthetic.items,
-        "--profiles",
-        synthetic.profiles,
-    ]
-    options = ["--target", synthetic.target, "--config", tmp_path / "settings.yaml", "--seed", 0]
-    job = submit("jobs/fit.py", *files, *options, "--out", tmp_path / "run")
+    arguments = fit_arguments(cluster={"workers": 2}, feedback={"rounds": 1})
+    job = submit("jobs/fit.py", *arguments, "--out", tmp_path / "run")
     assert job.returncode == 0, job.stdout + job.stderr
     assert "600 reports" in job.stdout
     assert "worker group of size 2" in (tmp_path / "run" / "fit.log").read_text()
