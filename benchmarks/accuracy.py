@@ -19,7 +19,7 @@ import polars as pl
 from tasks import Task
 
 from decocdr_ray import Run, Settings
-from decocdr_ray.api import STAGES
+from decocdr_ray.api.run import STAGES
 from decocdr_ray.backend import InProcess
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.distributed.resources import use_one_thread

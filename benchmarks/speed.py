@@ -20,7 +20,7 @@ import numpy as np
 import polars as pl
 
 from decocdr_ray import Run
-from decocdr_ray.api import STAGES
+from decocdr_ray.api.run import STAGES
 from decocdr_ray.data.synthetic import write_synthetic_logs
 from decocdr_ray.distributed.resources import use_one_thread
 

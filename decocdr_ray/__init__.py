@@ -4,17 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from decocdr_ray.api import Run, fit, inspect
+    from decocdr_ray.api.fitting import fit, inspect
+    from decocdr_ray.api.run import Run
     from decocdr_ray.config import Settings
     from decocdr_ray.errors import DecocdrError
 
 __all__ = ["DecocdrError", "Run", "Settings", "fit", "inspect"]
 _HOMES = {
     "DecocdrError": "errors",
-    "Run": "api",
+    "Run": "api.run",
     "Settings": "config",
-    "fit": "api",
-    "inspect": "api",
+    "fit": "api.fitting",
+    "inspect": "api.fitting",
 }
 
 

@@ -35,3 +35,20 @@ class Report(Struct, frozen=True, forbid_unknown_fields=True):
     question: int
     answer: int
     epsilon: float  # infinite for exact feedback
+
+
+class Interaction(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a user did with an item of the target domain."""
+
+    event_id: Annotated[str, Meta(min_length=1, max_length=64)]  # random; a retry repeats it
+    item_id: Annotated[str, Meta(min_length=1, max_length=512)]
+    time: float | None = None  # seconds since 1970; by default, when it arrives
+
+
+class Feedback(Struct, frozen=True, forbid_unknown_fields=True):
+    """Sending it again changes nothing: a slate takes one report, and an event id counts once."""
+
+    user_id: Annotated[str, Meta(min_length=1, max_length=512)]
+    slate_id: Annotated[str, Meta(min_length=1)]
+    report: Report | None = None
+    interactions: Annotated[list[Interaction], Meta(max_length=MAX_SLATE_SIZE)] = []

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from decocdr_ray import api
+from decocdr_ray.api.fitting import fit
+from decocdr_ray.api.run import STAGES
 from decocdr_ray.cli.display import describe_run, progress_bars
 from decocdr_ray.data.synthetic import write_synthetic_logs
 from decocdr_ray.errors import DecocdrError
@@ -19,7 +20,7 @@ def run_demo(out: str) -> None:
     print(f"Generating SYNTHETIC logs in {out}/logs: {_USERS:,} users, three domains.", flush=True)
     logs = write_synthetic_logs(Path(out) / "logs", users=_USERS, items=_ITEMS)
     with progress_bars() as stages:
-        run = api.fit(
+        run = fit(
             logs.events,
             items=logs.items,
             profiles=logs.profiles,
@@ -39,7 +40,7 @@ def run_demo(out: str) -> None:
     unseen = unseen.select("user_id", items=_ITEMS - pl.col("item_id").fill_null(0))
     print("\nOn held-out SYNTHETIC events, which say nothing about accuracy on real logs:")
     print(f"{'stage':<8}{'Recall@10':>10}{'NDCG@10':>10}{'GAUC':>8}")
-    for stage in api.STAGES:
+    for stage in STAGES:
         lists = run.recommend(users, stage=stage, top=100)
         recall, ndcg, auc = per_user_metrics(lists, truth, unseen).drop("user_id").mean().row(0)
         print(f"{stage:<8}{recall:>10.4f}{ndcg:>10.4f}{auc:>8.4f}")

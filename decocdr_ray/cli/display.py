@@ -8,7 +8,7 @@ import numpy as np
 from rich import progress as bars
 from rich.console import Console
 
-from decocdr_ray.api import Run
+from decocdr_ray.api.run import Run
 from decocdr_ray.data.counts import ShardSummary
 from decocdr_ray.data.files import InputFile
 from decocdr_ray.data.inspection import Inspection

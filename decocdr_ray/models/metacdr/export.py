@@ -28,7 +28,7 @@ def blank_inputs(model: MetaCDR) -> dict[str, Tensor]:
 
 
 def export_adaptation(model: MetaCDR) -> bytes:
-    """State in, `new_state` out. Needs the `onnx` extra."""
+    """State in, `new_state` out."""
 
     def adapt(state: Tensor, *inputs: Tensor) -> Tensor:
         *events, domains, negatives = inputs

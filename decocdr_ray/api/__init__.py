@@ -1,0 +1,1 @@
+"""The Python API. Torch and Ray are imported only by the calls that need them."""

@@ -1,0 +1,46 @@
+"""Write ranked lists for some users."""
+
+from argparse import ArgumentParser
+from typing import TYPE_CHECKING
+
+from decocdr_ray.cli.arguments import add_address
+from decocdr_ray.errors import DecocdrError
+
+if TYPE_CHECKING:
+    from decocdr_ray.simulation import Stage
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    command.add_argument("run", metavar="RUN")
+    command.add_argument("--users", required=True, metavar="FILE", help="with a user_id column")
+    command.add_argument(
+        "--stage",
+        choices=("raw", "cloud", "device"),
+        default="device",
+        help="the first step, the slate after feedback, or that slate re-ranked (the default)",
+    )
+    command.add_argument("--top", type=int, default=10, metavar="N", help="items per user (10)")
+    command.add_argument("--out", required=True, metavar="FILE.csv")
+    add_address(command)
+
+
+def execute(run: str, users: str, stage: "Stage", top: int, out: str, address: str | None) -> None:
+    from decocdr_ray.api.run import Run
+    from decocdr_ray.cli.display import progress_bars
+    from decocdr_ray.data.users import read_user_ids
+    from decocdr_ray.destination import check_lasting
+    from decocdr_ray.storage import Location
+
+    file = Location.of(out)
+    check_lasting(file)
+    if file.is_folder() or file == Location.of(users):
+        raise DecocdrError(
+            f"{out}: is a folder or the file of users; name a new file for the lists"
+        )
+    user_ids = read_user_ids(users)
+    with progress_bars() as stages:
+        lists = Run(run).recommend(user_ids, stage=stage, top=top, address=address, stages=stages)
+    file.write_bytes(lists.write_csv().encode())
+    print(f"Wrote {lists.height:,} rows for {len(user_ids):,} users to {out} (stage {stage}).")
+    if stage != "raw" and top > (k := Run(run).summary.settings["feedback"]["slate_size"]):
+        print(f"A slate has {k} items, so no list is longer than that.")
