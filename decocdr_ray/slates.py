@@ -45,6 +45,7 @@ class Slates:
         ids, scores = self.item_ids[user, :size].tolist(), self.scores[user, :size].astype(float)
         return Slate(
             model_version=self.model_version,
+            features_version=self.model_version,
             cold=bool(self.cold[user]),
             trust=self.trust,
             items=list(map(SlateItem, ids, scores.round(4).tolist(), features)),
