@@ -1,1 +1,1 @@
-"""Ranking metrics."""
+"""Splits, metrics, baselines, experiments and reports. This package sees both sides' data."""
