@@ -3,9 +3,7 @@
 import time
 from collections.abc import Sequence
 
-import faiss
 import ray
-import torch
 from ray._private.state import available_resources_per_node
 
 from decocdr_ray.errors import DecocdrError
@@ -40,12 +38,16 @@ def largest_share(workers: int, free_by_node: Sequence[float]) -> float:
         if sum(int(free / share + 1e-6) for free in free_by_node) >= workers:
             return share
     raise DecocdrError(
-        f"{workers} workers need at least {_SHARES[-1]} CPU each, "
+        f"{workers} {'workers need' if workers > 1 else 'worker needs'} at least "
+        f"{workers * _SHARES[-1]:g} CPU, "
         f"and the cluster has {sum(free_by_node):g} free"
     )
 
 
 def use_one_thread() -> None:
     """The tensors are small, and results must not depend on how many cores a node has."""
+    import faiss  # here, so that workers which only shard load neither
+    import torch
+
     torch.set_num_threads(1)
     faiss.omp_set_num_threads(1)

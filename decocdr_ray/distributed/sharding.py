@@ -14,6 +14,7 @@ import ray.data
 from decocdr_ray.data.counts import Counts, ShardSummary, Task
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.data.shards import write_shards
+from decocdr_ray.distributed.resources import cpu_share
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import RunFolder
 
@@ -26,7 +27,8 @@ def shard_logs(logs: Logs, run: RunFolder) -> ShardSummary:
 def _run_on_ray(tasks: Sequence[Task]) -> list[Counts]:
     # The cluster already runs pickled functions; nothing pickled is stored or comes from a file.
     rows = [{"number": number, "task": pickle.dumps(task)} for number, task in enumerate(tasks)]
-    done = ray.data.from_items(rows, override_num_blocks=len(rows)).map(_run_task).take_all()
+    blocks = ray.data.from_items(rows, override_num_blocks=len(rows))
+    done = blocks.map(_run_task, num_cpus=cpu_share(1)).take_all()
     outcomes = [pickle.loads(row["outcome"]) for row in sorted(done, key=itemgetter("number"))]
     for outcome in outcomes:
         if isinstance(outcome, DecocdrError):

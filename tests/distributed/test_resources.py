@@ -1,7 +1,20 @@
+import signal
+import time
+
 import pytest
+import ray.train
+from ray.util import placement_group, remove_placement_group
 
 from decocdr_ray import DecocdrError
-from decocdr_ray.distributed.resources import largest_share
+from decocdr_ray.data.logs import Logs
+from decocdr_ray.distributed import resources
+from decocdr_ray.distributed.resources import cluster_cpus, largest_share
+from decocdr_ray.distributed.sharding import shard_logs
+from decocdr_ray.distributed.trainer import train_on_workers
+from decocdr_ray.layout import RunFolder
+from decocdr_ray.storage import Location
+
+DEADLINE_SECONDS = 240
 
 
 @pytest.mark.parametrize(
@@ -15,3 +28,58 @@ def test_every_worker_fits_on_some_node(workers, free, share):
 def test_a_full_cluster_says_what_is_needed():
     with pytest.raises(DecocdrError, match="has 0 free"):
         largest_share(1, [0, 0])
+
+
+@pytest.fixture
+def leave_free(ray_cluster):
+    """Takes all but so many of a real Ray's CPUs, and turns a hang into a failure."""
+    groups = []
+
+    def leave(cpus):
+        whole, part = divmod(max(cluster_cpus() - cpus, 0), 1)
+        if bundles := [{"CPU": amount} for amount in (whole, part) if amount]:
+            groups.append(placement_group(bundles))
+            assert groups[-1].wait(DEADLINE_SECONDS)
+            # Free CPUs are reported a moment later.
+            while ray.available_resources().get("CPU", 0) > cpus:
+                time.sleep(0.05)
+
+    before = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("it hangs"))
+    signal.alarm(DEADLINE_SECONDS)
+    yield leave
+    signal.alarm(0)
+    signal.signal(signal.SIGALRM, before)
+    for group in groups:
+        remove_placement_group(group)
+
+
+@pytest.fixture
+def shard(synthetic, tmp_path):
+    logs = Logs([str(synthetic.events)], [], [], synthetic.target)
+    return lambda: shard_logs(logs, RunFolder(Location.of(tmp_path / "run")))
+
+
+def test_training_workers_that_take_every_free_cpu_run(leave_free, tmp_path):
+    """With a whole CPU each, the second worker would be awaited forever."""
+
+    def training(progress):
+        rank = ray.train.get_context().get_world_rank()
+        (tmp_path / f"rank-{rank}").write_text(str(ray.available_resources().get("CPU", 0)))
+
+    leave_free(1)
+    train_on_workers(training, 2, Location.of(tmp_path / "scratch"), lambda done: None)
+    assert [float(file.read_text()) for file in tmp_path.glob("rank-*")] == [0, 0]
+
+
+def test_sharding_runs_on_half_a_cpu(leave_free, shard):
+    leave_free(0.5)
+    assert shard().users == 600
+
+
+def test_with_no_cpu_free_both_say_what_they_need(leave_free, shard, tmp_path, monkeypatch):
+    monkeypatch.setattr(resources, "_RELEASE_SECONDS", 0)
+    leave_free(0)
+    with pytest.raises(DecocdrError, match=r"1 worker needs at least 0\.1 CPU.* has 0 free"):
+        shard()
+    with pytest.raises(DecocdrError, match=r"2 workers need at least 0\.2 CPU"):
+        train_on_workers(print, 2, Location.of(tmp_path / "scratch"), print)
