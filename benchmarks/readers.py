@@ -2,7 +2,7 @@
 
 python benchmarks/readers.py --rows 100000 10000000
 
-`read` streams the file into the event schema and `shard` is all of `write_shards_in_process`.
+`read` streams the file into the event schema. `sharding.py` times the whole job.
 Polars only parses the columns that the reader uses: it checks no id and reads no date.
 """
 
@@ -20,9 +20,6 @@ import polars as pl
 from decocdr_ray.data.events import clean_events
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.data.settings import DataSettings
-from decocdr_ray.data.shards import write_shards_in_process
-from decocdr_ray.layout import RunFolder
-from decocdr_ray.storage import Location
 
 
 class Case(NamedTuple):
@@ -114,7 +111,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000])
     parser.add_argument("--only", default="", help="the readers whose name holds this text")
     options = parser.parse_args()
-    print("| reader | rows | Polars | read | shard |\n|---|---|---|---|---|")
+    print("| reader | rows | Polars | read |\n|---|---|---|---|")
     for rows in options.rows:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
@@ -123,10 +120,7 @@ def main() -> None:
                     continue
                 case.write(path := folder / case.file_name)
                 logs = Logs([str(path)], [], [], "shop", case.settings)
-                shard = partial(
-                    write_shards_in_process, logs, RunFolder(Location.of(folder / "run"))
-                )
-                calls = partial(case.peer, path), partial(read, logs), shard
+                calls = partial(case.peer, path), partial(read, logs)
                 figures = " | ".join(f"{cpu_seconds(call):.2f}" for call in calls)
                 print(f"| {case.name} | {rows:,} | {figures} |", flush=True)
                 path.unlink()

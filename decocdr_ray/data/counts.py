@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from decocdr_ray.data.logs import LogFiles, Logs
@@ -66,18 +67,35 @@ Task = Callable[[], Counts]
 TaskRunner = Callable[[Sequence[Task]], list[Counts]]
 
 
-def domain_rows(events: pl.DataFrame, target: str) -> list[dict[str, Any]]:
-    """One shard's figures for each domain. No user is in two shards, so they add up."""
-    time, in_target = pl.col("time"), pl.col("domain") == target
-    by_user = events.group_by("user_id", "domain").agg(
-        events=pl.len(),
-        negatives=(~pl.col("positive")).sum(),
-        undated=time.null_count(),
-        first_time=time.min(),
-        last_time=time.max(),
-    )
-    shared = (pl.len() > 1).over("user_id") & (in_target.any().over("user_id") | (not target))
-    return _by_domain(by_user.with_columns(users=1, shared_users=shared)).to_dicts()
+def count_users(events: pl.DataFrame, target: str) -> Counts:
+    """A shard's figures, from its rows sorted by user. No user is in two, so they add up."""
+    user, domain = events["user_id"].rle_id().to_numpy(), events["domain"]
+    first = np.diff(user, prepend=-1) > 0
+
+    def any_of_user(rows: np.ndarray) -> np.ndarray:
+        return np.bincount(user, rows)[user] > 0
+
+    # Runs of rows stand in for a grouping by user, which would cost as much as the sort.
+    changes = domain.ne_missing(domain.shift()).to_numpy()
+    shared = any_of_user(changes & ~first)
+    if target:
+        shared &= any_of_user((domain == target).to_numpy())
+    rows = events.select("domain", "time", "positive", user=user, shared=shared)
+    return Counts(users=int(first.sum()), domains=[*map(_domain_row, rows.partition_by("domain"))])
+
+
+def _domain_row(events: pl.DataFrame) -> dict[str, Any]:
+    first, time = np.diff(events["user"].to_numpy(), prepend=-1) > 0, events["time"]
+    return {
+        "domain": events["domain"][0],
+        "events": events.height,
+        "users": int(first.sum()),
+        "shared_users": int(events["shared"].filter(first).sum()),
+        "negatives": events.height - events["positive"].sum(),
+        "undated": time.null_count(),
+        "first_time": time.min(),
+        "last_time": time.max(),
+    }
 
 
 def summarise(counts: Counts, files: LogFiles, logs: Logs) -> ShardSummary:

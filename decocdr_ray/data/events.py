@@ -33,7 +33,9 @@ def _positive(rows: pl.DataFrame, reading: Reading) -> pl.Series:
 
 def device_side(events: pl.DataFrame, repeats: Repeats) -> pl.DataFrame:
     """All events of some users, in an order that doesn't depend on how they arrived."""
-    events = events.sort("user_id", "time", "position", "domain", "item_id", "positive")
+    # Shards run side by side already, and a sort on several threads takes more CPU.
+    order = "user_id", "time", "position", "domain", "item_id", "positive"
+    events = events.sort(order, multithreaded=False)
     if repeats == "distinct":
         events = events.unique(maintain_order=True)
     elif repeats != "keep":

@@ -42,7 +42,8 @@ class Partitions:
 
 def _write(file: Location, table: pl.DataFrame) -> None:
     buffer = io.BytesIO()
-    table.write_ipc(buffer, compression="lz4")
+    # Not compressed: even LZ4 takes a sixth of the whole job.
+    table.write_ipc(buffer, compat_level=pl.CompatLevel.oldest())
     file.write_bytes(buffer.getbuffer())
 
 

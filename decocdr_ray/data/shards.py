@@ -11,10 +11,12 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from decocdr_ray.data import limits
 from decocdr_ray.data.attributes import read_attributes, target_catalogue
-from decocdr_ray.data.counts import Counts, ShardSummary, Task, TaskRunner, domain_rows, summarise
+from decocdr_ray.data.counts import Counts, ShardSummary, Task, TaskRunner, count_users, summarise
 from decocdr_ray.data.events import cloud_side, device_side
 from decocdr_ray.data.files import InputFile
 from decocdr_ray.data.logs import Logs
@@ -74,7 +76,8 @@ def _refuse_respellings(target: str, domains: Iterable[str], kind: str) -> None:
     """Target rows under another spelling would pass for a local domain, unnoticed."""
 
     def plain(name: str) -> str:
-        return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", name)))
+        return visible.casefold().rstrip(".")
 
     for domain in sorted(domains):
         if domain != target and plain(domain) == plain(target):
@@ -90,11 +93,8 @@ def _write_shard(shard: int, logs: Logs, partitions: Partitions, run: RunFolder)
     private = device_side(events, logs.settings.repeats)
     _write(run.devices.events(shard), private)
     _write(run.cloud.events(shard), cloud_side(private, logs.target))
-    return Counts(
-        dropped=Counter({"repeated events": events.height - private.height}),
-        users=private["user_id"].n_unique(),
-        domains=domain_rows(private, logs.target),
-    )
+    repeated = Counter({"repeated events": events.height - private.height})
+    return Counts(dropped=repeated) + count_users(private, logs.target)
 
 
 def _refuse_overlong_histories(user_ids: pl.Series) -> None:
@@ -132,4 +132,7 @@ def _write_profiles(files: Sequence[InputFile], run: RunFolder) -> Counts:
 
 def _write(file: Location, table: pl.DataFrame) -> None:
     # Row groups can follow a table's chunks, and those follow how the rows arrived.
-    file.write_table(table.rechunk())
+    rows, buffer = table.rechunk().to_arrow(), pa.BufferOutputStream()
+    # Twice as fast as Polars' writer, which tries a dictionary for every column of text.
+    pq.write_table(rows, buffer, compression="lz4", use_dictionary=False, write_statistics=False)
+    file.write_bytes(memoryview(buffer.getvalue()))

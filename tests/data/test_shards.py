@@ -1,3 +1,5 @@
+import re
+
 import msgspec
 import polars as pl
 import pytest
@@ -5,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from decocdr_ray.data import attributes, formats, limits, partitioning
+from decocdr_ray.data.counts import count_users
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.data.schema import shard_of
 from decocdr_ray.data.shards import write_shards, write_shards_in_process
@@ -130,11 +133,11 @@ def test_a_useless_target_is_refused_and_leaves_nothing(write_file, tmp_path, ev
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("spelling", ["SHOP", "shop.", "\uff53hop"])
+@pytest.mark.parametrize("spelling", ["SHOP", "shop.", "\uff53hop", "\ufeffshop"])
 def test_another_spelling_of_the_target_is_not_a_local_domain(shard, spelling):
-    with pytest.raises(DecocdrError, match=f"event files have domain '{spelling}'"):
+    with pytest.raises(DecocdrError, match=re.escape(f"event files have domain {spelling!r}")):
         shard(f"{HEADER}\nu,i,shop\nu,j,{spelling}\n")
-    with pytest.raises(DecocdrError, match=f"item files have domain '{spelling}'"):
+    with pytest.raises(DecocdrError, match=re.escape(f"item files have domain {spelling!r}")):
         shard(EVENTS, items=[f"item_id,domain\na,{spelling}\n"])
 
 
@@ -229,3 +232,22 @@ def test_folding_repeated_items_changes_neither_table_nor_counts(shard, monkeypa
     assert folded.file_bytes("devices") == whole.file_bytes("devices")
     assert folded.summary == whole.summary
     assert whole.summary.dropped["repeated items"] == 43
+
+
+@pytest.mark.parametrize("target", ["shop", ""])
+@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.tuples(st.sampled_from("abcde"), st.sampled_from(["shop", "news", "x"]))))
+def test_users_and_shared_users_are_those_of_plain_sets(target, pairs):
+    events = pl.DataFrame(pairs, {"user_id": pl.String, "domain": pl.String}, orient="row")
+    events = events.sort("user_id", maintain_order=True).with_columns(time=1.0, positive=True)
+    users = {name: {user for user, domain in pairs if domain == name} for _, name in pairs}
+
+    def others(name):
+        wanted = [target] if target and name != target else users.keys() - {name}
+        return {user for user, domain in pairs if domain in wanted}
+
+    counts = count_users(events, target)
+    assert counts.users == len(dict(pairs))
+    assert {row["domain"]: (row["users"], row["shared_users"]) for row in counts.domains} == {
+        name: (len(own), len(own & others(name))) for name, own in users.items()
+    }

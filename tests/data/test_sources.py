@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from pyarrow import fs
 
-from decocdr_ray import DecocdrError, Settings, api
+from decocdr_ray import DecocdrError, Settings, fit, inspect
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.data.settings import DataSettings
 from decocdr_ray.data.sources import Source
@@ -132,10 +132,10 @@ def test_tables_in_memory(table, tmp_path, shard_logs):
 
 def test_the_api_mixes_tables_and_paths_and_names_a_faulty_table(write_file, tmp_path):
     events = [{"../news": [TABLE, TABLE]}, write_file(log("a")), Source(write_file(log("b")))]
-    assert api.inspect(events).data.events == {"../news": 4, "shop": 2}
+    assert inspect(events).data.events == {"../news": 4, "shop": 2}
     with refused("events['shop']", "row 2: column label has 'no'"):
         faulty = TABLE.with_columns(label=pl.Series(["1", "no"]))
-        api.fit({"shop": faulty}, target="shop", out=tmp_path / "run")
+        fit({"shop": faulty}, target="shop", out=tmp_path / "run")
     with refused("items[0]", "expected a path"):
-        api.fit(events, items=7, target="shop", out=tmp_path / "run")
+        fit(events, items=7, target="shop", out=tmp_path / "run")
     assert not list(tmp_path.iterdir())
