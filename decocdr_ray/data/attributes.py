@@ -49,7 +49,10 @@ def target_catalogue(items: pl.DataFrame, target: str, used_ids: pl.Series) -> p
 
 def _clean(batch: pl.DataFrame, role: Role, domains: Sequence[str]) -> Kept:
     rows, dropped = in_domains(with_keys(batch, role), domains, role)
-    return Kept(pl.DataFrame([as_text(column) for column in rows]), dropped)
+    # " Köln" and a Köln whose accent is a character of its own would be other categories.
+    attributes = [as_text(column) for column in rows if column.name not in role.keys]
+    tidied = (each.str.strip_chars().str.normalize("NFC") for each in attributes)
+    return Kept(rows.with_columns(tidied), dropped)
 
 
 def _merge_repeats(table: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFrame, int]:

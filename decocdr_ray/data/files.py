@@ -17,6 +17,7 @@ from decocdr_ray.data.columns import Columns
 from decocdr_ray.data.decimals import with_plain_numbers
 from decocdr_ray.data.formats import Format, Part
 from decocdr_ray.data.formats.delimited import Delimited
+from decocdr_ray.data.ids import with_stated_ids
 from decocdr_ray.data.rows import Kept, with_columns
 from decocdr_ray.data.schema import Role
 from decocdr_ray.data.settings import Reading
@@ -76,13 +77,23 @@ class InputFile:
         rewritten: Counter[str] = Counter()
         if isinstance(self.format, Delimited):
             rows, headers = _without_headers(rows, self.selected)
+            rows, totals = self._without_totals(rows)
             rows, rewritten = with_plain_numbers(rows, self.reading.decimal, self.format.separator)
-            rewritten += headers
+            rewritten += headers + totals
+        rows, respelled = with_stated_ids(rows, self.reading.float_ids)
         rows, unfit = self.adapt(rows)
         if self.domain and "domain" in self.role.keys:
             rows = _in_domain(rows, self.domain)
         rows, dropped = convert(rows)
-        return Kept(rows, rewritten + unfit + dropped)
+        return Kept(rows, rewritten + respelled + unfit + dropped)
+
+    def _without_totals(self, rows: pl.DataFrame) -> Kept:
+        """Wherever they stand: whether a row is the last would depend on other domains' rows."""
+        first = {own: name for name, own in self.selected.items()}.get(self.format.header[0])
+        if first not in (*self.role.keys, "timestamp") or not self.reading.totals:
+            return Kept(rows, Counter())
+        kept = rows.remove(pl.col(first).is_in(self.reading.totals))
+        return Kept(kept, Counter({"rows of totals (see data.totals)": rows.height - kept.height}))
 
 
 def _without_headers(rows: pl.DataFrame, header: dict[str, str]) -> Kept:

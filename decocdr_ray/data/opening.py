@@ -14,7 +14,7 @@ from decocdr_ray.data.formats.records import Records
 from decocdr_ray.data.formats.text import TextFile
 from decocdr_ray.data.published import amazon, foursquare, recbole, tenrec
 from decocdr_ray.data.published.layout import Layout
-from decocdr_ray.data.schema import EVENTS, Role
+from decocdr_ray.data.schema import EVENTS, USERS, Role
 from decocdr_ray.data.settings import DataSettings, Reading
 from decocdr_ray.data.sources import Source, domain_of_folder
 from decocdr_ray.errors import DecocdrError
@@ -82,6 +82,7 @@ def _open(
     format_ = _format(location, reading, layout, lacking)
     if missing := lacking(format_.header):
         fix = "give the file as DOMAIN=PATH" if missing == ["domain"] else "see data.columns"
+        fix = "put that name above the ids" if role == USERS else fix
         raise DecocdrError(
             f"missing column {', '.join(missing)} ({fix}); the header has {list(format_.header)}"
         )

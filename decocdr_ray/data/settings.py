@@ -32,6 +32,11 @@ class Reading(BaseModel):
         default=None, description="The decimal mark, for numbers such as `1,234`."
     )
     missing: tuple[str, ...] = Field(default=(), description="Words that mean no value.")
+    float_ids: bool | None = Field(default=None, description="Whether the id `7.0` means `7`.")
+    totals: tuple[str, ...] = Field(
+        default=("Total", "TOTAL", "Totals", "Grand Total", "Grand total"),
+        description="Words that begin a spreadsheet's row of totals.",
+    )
     time_format: str | None = Field(default=None, description="A strftime format for all times.")
     time_unit: Literal["s", "ms", "us", "ns"] | None = Field(
         default=None, description="Of times that are numbers; by default each one's size tells."

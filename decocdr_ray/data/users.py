@@ -10,9 +10,10 @@ from decocdr_ray.data.sources import Source
 from decocdr_ray.errors import DecocdrError
 
 
-def read_user_ids(path: str) -> list[str]:
-    """The `user_id` column of a file, in its order, each id once."""
-    files, _ = open_source(Source(path), USERS, DataSettings())
+def read_user_ids(path: str, float_ids: bool | None = None) -> list[str]:
+    """The `user_id` column of a file, in its order, each id once. `float_ids` is the run's."""
+    # A list too many does no harm, and here nothing could say that a user was left out.
+    files, _ = open_source(Source(path), USERS, DataSettings(float_ids=float_ids, totals=()))
     batches = (rows["user_id"] for file in files for rows, _ in file.read(_with_ids))
     return list(dict.fromkeys(user_id for batch in batches for user_id in batch))
 

@@ -264,3 +264,83 @@ def test_a_comma_before_three_digits_is_not_guessed_from_other_rows(
 
 def test_the_header_of_a_second_file_joined_on_is_no_event(write_file):
     assert read(write_file(CLEAN * 2), {"repeated headers": 1}).height == 4
+
+
+FLOATS = f"{HEADER}\n7.0,1.0,shop\n,2.0,shop\n-8.0,10.0,shop\n"
+
+
+def test_a_column_of_ids_saved_as_floats_is_refused_until_the_settings_say_how(write_file):
+    path, lacking = write_file(FLOATS), {"events without user_id": 1}
+    with refused(path, "line 2: column user_id has '7.0'.*differs from 7; set data.float_ids"):
+        read(path)
+    with refused(path, "line 2: column user_id has '7.0'"):
+        read_user_ids(path)
+    assert read(path, lacking, float_ids=False)["user_id"].to_list() == ["7.0", "-8.0"]
+    rewritten = {
+        "values of user_id such as 7.0 read as 7": 2,
+        "values of item_id such as 7.0 read as 7": 3,
+    }
+    events = read(path, rewritten | lacking, float_ids=True)
+    assert events["user_id", "item_id"].rows() == [("7", "1"), ("-8", "10")]
+
+
+def test_only_what_a_float_column_writes_loses_its_point(write_file):
+    ids = ["7.0", "007.0", "v1.0", "1.2.0", "7.50"]
+    path = write_file(pl.DataFrame({"user_id": ids}).write_ndjson(), ".jsonl")
+    assert read_user_ids(path, float_ids=True) == ["7", *ids[1:]]
+
+
+def test_ids_that_may_be_respellings_stay_as_typed_and_are_counted(write_file):
+    counted = {
+        "values of user_id that keep the spaces around them": 1,
+        "values of user_id such as 7.0 kept apart from 7 (set data.float_ids)": 1,
+    }
+    path = write_file(f"{HEADER}\n7,i,shop\n7.0,i,news\n7 ,i,news\n")
+    assert read(path, counted)["user_id"].to_list() == ["7", "7.0", "7 "]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"{HEADER}\n1,2,shop\nTotal,2,shop\n",
+        f"{HEADER}\nGrand Total,2,shop\n1,2,shop\n",
+        f"timestamp,{HEADER}\n5,1,2,shop\nTOTAL,1,2,shop\n",
+    ],
+)
+def test_a_row_of_totals_is_no_event(write_file, content):
+    events = read(write_file(content), {"rows of totals (see data.totals)": 1})
+    assert events["user_id"].to_list() == ["1"]
+
+
+def test_total_can_still_be_a_user_an_item_or_a_brand(write_file):
+    path = write_file(f"{HEADER}\nTotal,i,shop\nu,Total,shop\n")
+    assert read(path, totals=[]).height == 2
+    assert read_user_ids(path) == ["Total", "u"]
+    assert read_items(write_file("brand,item_id,domain\nTotal,Total,shop\n")).rows.height == 1
+
+
+def test_money_and_minus_signs_as_spreadsheets_show_them(write_file):
+    prices = {"$1,234.50": "1234.50", "12,5\u00a0€": "12.5", "-£3": "-3", "\u22124.5": "-4.5"}
+    cells = [*prices, "$5 off", "$5 - $9"]
+    items = pl.DataFrame({"item_id": [*"abcdef"], "domain": "shop", "price": cells})
+    rows, counted = read_items(write_file(items.write_csv()))
+    assert rows["price"].to_list() == [*prices.values(), *cells[-2:]]
+    assert counted["values of price with a currency or a long minus made plain"] == 4
+
+
+def test_a_point_before_three_digits_between_semicolons_is_pointed_out(write_file):
+    path = write_file("user_id;item_id;domain;position\nu;i;shop;1.400\n")
+    reason = "values of position such as 1.234 read as a fraction (set data.decimal)"
+    assert read(path, {reason: 1})["position"].item() == 1.4
+    rewritten = {"values of position rewritten as plain numbers": 1}
+    assert read(path, rewritten, decimal=",")["position"].item() == 1400
+
+
+def test_spaces_around_an_attribute_and_the_form_of_its_accents_make_no_difference(write_file):
+    path = write_file("item_id,domain,city\na,shop, Köln \nb,shop,Ko\u0308ln\n")
+    assert read_items(path).rows["city"].to_list() == ["Köln"] * 2
+
+
+def test_a_bare_list_of_users_is_told_what_it_lacks(write_file):
+    with refused(path := write_file("ann\nbo\n", ".txt"), "user_id .put that name above the ids"):
+        read_user_ids(path)

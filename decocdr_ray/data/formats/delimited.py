@@ -118,7 +118,8 @@ class Delimited:
                 if len(row) == width:
                     yield line
                 elif "".join(row).strip(_BLANK):
-                    raise self.text.fault(part, line, f"expected {width} fields, got {len(row)}")
+                    cause = f"expected {width} fields, got {len(row)} (split at {self.separator!r})"
+                    raise self.text.fault(part, line, cause)
                 line = rows.line_num
         except csv.Error as error:
             raise self.text.fault(part, line, f"has an unclosed or stray quote ({error})") from None
