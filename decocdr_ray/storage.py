@@ -50,6 +50,9 @@ class Location:
     def is_folder(self) -> bool:
         return self._kind() == fs.FileType.Directory
 
+    def size(self) -> int:
+        return self.filesystem.get_file_info(self.path).size
+
     def children(self) -> list[Location]:
         """What this folder holds, by name. A missing folder holds nothing."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))

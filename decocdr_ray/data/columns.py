@@ -4,12 +4,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from decocdr_ray.data import limits
 from decocdr_ray.data.schema import SINGLE_VALUED
 from decocdr_ray.errors import DecocdrError
 
 
+@lru_cache(limits.COLUMNS)
 def tidy(column: str) -> str:
     """A column without a name, such as pandas' index, gets an empty one."""
     if re.fullmatch(r"__index_level_\d+__|Unnamed: \d+", column):

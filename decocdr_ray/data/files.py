@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import polars as pl
 import pyarrow as pa
@@ -43,7 +43,7 @@ class InputFile:
     """Of all its rows."""
     adapt: Convert
 
-    @property
+    @cached_property
     def selected(self) -> dict[str, str]:
         """The header's name for each column that is read."""
         return {name: own[0] for name, own in self.columns.select(self.format.header).items()}

@@ -16,8 +16,9 @@ def with_stated_ids(rows: pl.DataFrame, float_ids: bool | None) -> Kept:
     for ids in rows:
         if ids.name not in ("user_id", "item_id") or ids.dtype != pl.String:
             continue
-        spaced = ids.filter(ids.str.starts_with(" ") | ids.str.ends_with(" ")).str.strip_chars()
-        counts[f"values of {ids.name} that keep the spaces around them"] = int((spaced != "").sum())
+        if (spaced := ids.str.starts_with(" ") | ids.str.ends_with(" ")).any():
+            filled = ids.filter(spaced).str.strip_chars() != ""
+            counts[f"values of {ids.name} that keep the spaces around them"] = int(filled.sum())
         if float_ids is False or not ids.str.ends_with(".0").any():
             continue
         floats = ids.str.contains(_WHOLE_FLOAT).fill_null(False)

@@ -81,16 +81,23 @@ def _open(
     lacking = partial(_lacking, columns, required)
     format_ = _format(location, reading, layout, lacking)
     if missing := lacking(format_.header):
-        fix = "give the file as DOMAIN=PATH" if missing == ["domain"] else "see data.columns"
-        fix = "put that name above the ids" if role == USERS else fix
         raise DecocdrError(
-            f"missing column {', '.join(missing)} ({fix}); the header has {list(format_.header)}"
+            f"missing column {', '.join(missing)} ({_advice(missing, role)}); "
+            f"the header has {list(format_.header)}"
         )
     if not isinstance(format_, Records):
         columns.check(format_.header)
     if "domain" not in columns.select(format_.header):
         domain = domain or layout.domain
     return InputFile(name, location, role, format_, reading, columns, domain, layout.adapt)
+
+
+def _advice(missing: Sequence[str], role: Role) -> str:
+    if role == USERS:
+        return "put that name above the ids"
+    if missing == ["domain"]:
+        return "give the file as DOMAIN=PATH"
+    return "see data.columns, data.header and data.format"
 
 
 def _wanted(role: Role, reading: Reading, layout: Layout) -> frozenset[str] | None:

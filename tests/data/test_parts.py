@@ -36,8 +36,14 @@ WRITERS = {
 def in_parts(tmp_path_factory):
     """The items of user `u` by position, and the number of tasks in each pass."""
 
-    def read(path, part_bytes):
-        logs = Logs([path], [], [], "shop", DataSettings(row_order=True))
+    def read(paths, part_bytes):
+        logs = Logs(
+            [paths] if isinstance(paths, str) else paths,
+            [],
+            [],
+            "shop",
+            DataSettings(row_order=True),
+        )
         scratch, passes = Location.of(tmp_path_factory.mktemp("parts")), []
 
         def backwards(tasks):
@@ -93,3 +99,14 @@ def test_only_the_rest_of_a_file_is_read_again_after_a_cut_inside_quotes(in_part
     items = [*map(str, range(20)), "x" + "\nu,shop,fake" * 20, "last"]
     read, (_, again) = in_parts(write_file(table(items).write_csv()), 60)
     assert (read, again) == (items, 1)
+
+
+def test_small_files_share_a_task_and_keep_their_order_and_their_names(in_parts, write_file):
+    def small(item):
+        return write_file(table([item]).write_csv())
+
+    long = [f"item{number}" for number in range(100)]
+    paths = [small("z"), small("y"), write_file(table(long).write_csv()), small("x"), small("w")]
+    assert in_parts(paths, 1000) == (["z", "y", *long, "x", "w"], [4])
+    with refused(faulty := write_file(table(["v"], label="x").write_csv()), "line 2: column label"):
+        in_parts([paths[0], faulty], 1000)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import csv
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 
 import polars as pl
@@ -125,6 +125,7 @@ class Delimited:
             raise self.text.fault(part, line, f"has an unclosed or stray quote ({error})") from None
 
 
+@lru_cache
 def _dialect_of(line: str, separator: str | None) -> tuple[str, bool]:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
