@@ -12,6 +12,9 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -61,10 +64,25 @@ def keyed_repartition(files: list[str], out: Path) -> None:
     by_user.map_batches(ordered, batch_size=None, batch_format="pyarrow").write_parquet(str(out))
 
 
-def cpu_seconds() -> float:
-    """Of this process and its descendants, those that have ended included."""
-    me = psutil.Process()
-    return sum(sum(each.cpu_times()[:4]) for each in (me, *me.children(recursive=True)))
+def cpu_seconds(call: Callable[[], object]) -> float:
+    """Of this process and its descendants. They are polled, because Ray ends workers at any time
+    and doesn't keep their figures."""
+
+    def used() -> dict[int, float]:
+        seconds = {}
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                seconds[process.pid] = sum(process.cpu_times()[:2])
+        # Less the polling, which this thread does.
+        return seconds | {0: time.process_time() - time.thread_time()}
+
+    before = latest = used()
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(call)
+        while wait([running], timeout=0.2).not_done:
+            latest = latest | used()
+        running.result()
+    return sum((latest | used()).values()) - sum(before.values())
 
 
 def write_log(rows: int, folder: Path, format_: str) -> list[str]:
@@ -78,9 +96,9 @@ def measure(methods: dict[str, Method], logs: list[list[str]], out: Path) -> Non
     for name, method in methods.items():
         for files in logs:
             out.mkdir()
-            cpu, wall = cpu_seconds(), time.perf_counter()
-            method(files, out)
-            figures = f"{cpu_seconds() - cpu:.1f} | {time.perf_counter() - wall:.1f}"
+            started = time.perf_counter()
+            cpu = cpu_seconds(partial(method, files, out))
+            figures = f"{cpu:.1f} | {time.perf_counter() - started:.1f}"
             shutil.rmtree(out)
         print(f"| {name} | {figures} |", flush=True)
 
@@ -89,7 +107,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--format", choices=("csv", "parquet"), default="csv")
-    parser.add_argument("--no-ray", action="store_true")
+    parser.add_argument("--only", choices=("alone", "ray"))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -100,8 +118,9 @@ def main() -> None:
             "Polars, group by user": polars_group,
             "sharding in one process": in_process,
         }
-        measure(alone, logs, folder / "out")
-        if not options.no_ray:
+        if options.only != "ray":
+            measure(alone, logs, folder / "out")
+        if options.only != "alone":
             with ray_session("local", log=folder / "ray.log"):
                 cluster = {"sharding on Ray": on_ray, "Ray's keyed repartition": keyed_repartition}
                 measure(cluster, logs, folder / "out")
