@@ -20,13 +20,13 @@ GRAPHS = ("adapt", "score", "answer")
 MAX_BYTES = 16 << 20  # zipped or not
 
 _MANIFEST, _WORD_WEIGHTS = "manifest.json", "word-weights.bin"
-_Size = Annotated[int, Meta(ge=1, le=65_536)]
+_Size = Annotated[int, Meta(ge=1, le=4096)]
 
 
 class Sizes(Struct, frozen=True):
     """The lengths of the graphs' axes."""
 
-    state: _Size
+    state: Annotated[int, Meta(ge=1, le=1 << 20)]
     local_events: _Size
     target_events: _Size
     negatives: _Size
@@ -38,7 +38,7 @@ class Manifest(Struct, frozen=True):
     sizes: Sizes
     statistics: _Size
     questions: _Size
-    answers: Annotated[int, Meta(ge=2, le=65_536)]  # to each question; the last means "none"
+    answers: Annotated[int, Meta(ge=2, le=4096)]  # to each question; the last means "none"
     space: FeatureSpace
 
 

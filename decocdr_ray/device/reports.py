@@ -1,12 +1,13 @@
-"""The only way out of a device for anything that depends on local data."""
+"""The reports of simulated devices."""
 
 import random
 from collections.abc import Sequence
 
-from decocdr_ray.config import PrivacySettings
-from decocdr_ray.device.cohort import Cohort
+from decocdr_ray.device.inputs import Cohort
+from decocdr_ray.models import graphs
 from decocdr_ray.models.regions import Regions
 from decocdr_ray.privacy.ledger import Ledger
+from decocdr_ray.privacy.settings import PrivacySettings
 from decocdr_ray.protocol import Report
 
 
@@ -19,8 +20,7 @@ def make_reports(
     now: float,
 ) -> list[Report | None]:
     """Charges the ledgers. A device without local events reports too."""
-    local = cohort.seen.local
-    answers = regions.answer(local.content, local.weights).tolist()
+    answers = graphs.answer(regions, graphs.tensors(cohort.seen)).tolist()
     return [
         ledger.release(own, regions.answers, settings, now, noise)
         for own, ledger, noise in zip(answers, ledgers, noises, strict=True)

@@ -5,9 +5,13 @@ import zlib
 import numpy as np
 import polars as pl
 
+_FEW = 200_000  # more than a device ever hashes, so its client needs no Arrow
+
 
 def hash_text(values: pl.Series) -> np.ndarray:
     """CRC-32 of each value's UTF-8 bytes, as uint64."""
+    if len(values) <= _FEW:
+        return np.fromiter(map(zlib.crc32, values.cast(pl.Binary).to_list()), np.uint64)
     # Values repeat, so each distinct one is hashed once.
     encoded = values.cast(pl.Binary).to_arrow().dictionary_encode()
     hashes = np.fromiter(map(zlib.crc32, encoded.dictionary.to_pylist()), np.uint64)

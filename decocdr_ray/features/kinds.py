@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from decocdr_ray.config import Kind
+from decocdr_ray.features import Kind
 
 _PLACE_NAMES: dict[str, Kind] = {
     "lat": "lat",

@@ -3,15 +3,20 @@ a device encodes a local item from that item's attributes alone."""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from decocdr_ray.config import FeatureSettings, Kind
+from decocdr_ray.features import Kind
 from decocdr_ray.features.hashing import hash_text, mix, signs, unit_interval
 from decocdr_ray.features.kinds import as_numbers, infer_kinds
 from decocdr_ray.features.text import encode_text, fit_word_weights
 from decocdr_ray.features.views import PLACE_DIMS, Views
+
+if TYPE_CHECKING:
+    from decocdr_ray.config import FeatureSettings
 
 _FACT_DIMS = 32
 _EARTH_RADIUS_KM = 6371.0

@@ -1,15 +1,18 @@
 """The layout of an item's attributes: packed for storage and the wire, and as a dense vector."""
 
+from typing import TYPE_CHECKING, Annotated
+
 import numpy as np
-import torch
-from msgspec import Struct
-from torch import Tensor
-from torch.nn.functional import normalize
+from msgspec import Meta, Struct
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 PLACE_DIMS = 4  # x, y and z in km from the catalogue's centre, then 1 if the place is known
 WORDS = 40
 WORD_BUCKETS = 1 << 15
 WORD = np.dtype([("bucket", "<u2"), ("weight", "u1")])
+_Dims = Annotated[int, Meta(ge=0, le=1024)]
 
 
 class Views(Struct, frozen=True):
@@ -18,9 +21,9 @@ class Views(Struct, frozen=True):
     `text` and `facts` (categories and numbers) have unit length, or are zero when missing.
     """
 
-    text: int
-    facts: int
-    place: int
+    text: _Dims
+    facts: _Dims
+    place: _Dims
 
     @property
     def dims(self) -> int:
@@ -51,24 +54,42 @@ class Views(Struct, frozen=True):
         parts = [words, np.round(facts * (127 / largest)).astype(np.int8), place.astype("<f4")]
         return np.concatenate([part.view(np.uint8) for part in parts], axis=-1)
 
-    def words(self, packed: np.ndarray) -> tuple[Tensor, Tensor]:
-        """[..., WORDS] buckets, and their weights with unit length."""
-        words = packed[..., : self._text_bytes].view(WORD)
-        weights = torch.from_numpy(words["weight"].astype(np.float32))
-        return torch.from_numpy(words["bucket"].astype(np.int64)), normalize(weights, dim=-1)
-
-    def unpack(self, packed: np.ndarray) -> Tensor:
+    def dense(self, packed: np.ndarray) -> np.ndarray:
         """[..., dims]. Each word adds to one signed slot, which roughly preserves cosines."""
-        vectors, start = torch.zeros(*packed.shape[:-1], self.dims), self._text_bytes
+        vectors, start = np.zeros((*packed.shape[:-1], self.dims), np.float32), self._text_bytes
         if self.text:
-            buckets, weights = self.words(packed)
-            vectors.scatter_add_(
-                -1, buckets % self.text, weights.where(buckets < WORD_BUCKETS // 2, -weights)
-            )
+            buckets, weights = self._words(packed)
+            rows = np.arange(0, vectors.size, self.dims).reshape(*packed.shape[:-1], 1)
+            slots = rows + (buckets - buckets // self.text * self.text)  # faster than %
+            weights *= 1 - 2 * (buckets >= WORD_BUCKETS // 2).view(np.int8)
+            np.add.at(vectors.reshape(-1), slots.reshape(-1), weights.reshape(-1))
         if self.facts:
-            facts = packed[..., start : start + self.facts].view(np.int8).astype(np.float32)
-            vectors[..., self.spans["facts"]] = normalize(torch.from_numpy(facts), dim=-1)
+            facts = packed[..., start : start + self.facts].view(np.int8)
+            vectors[..., self.spans["facts"]] = _unit(facts)
         if self.place:
-            place = packed[..., start + self.facts :].copy().view("<f4")
-            vectors[..., self.spans["place"]] = torch.from_numpy(place)
+            vectors[..., self.spans["place"]] = packed[..., start + self.facts :].view("<f4")
         return vectors
+
+    def unpack(self, packed: np.ndarray) -> "Tensor":
+        """`dense`, for torch, which a real device doesn't have."""
+        import torch
+
+        return torch.from_numpy(self.dense(packed))
+
+    def words(self, packed: np.ndarray) -> tuple["Tensor", "Tensor"]:
+        """[..., WORDS] buckets, and their weights with unit length."""
+        import torch
+
+        buckets, weights = self._words(packed)
+        return torch.from_numpy(buckets.astype(np.int64)), torch.from_numpy(weights)
+
+    def _words(self, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        words = packed[..., : self._text_bytes].view(WORD)
+        return words["bucket"].copy(), _unit(words["weight"])
+
+
+def _unit(values: np.ndarray) -> np.ndarray:
+    """Rows of whole numbers at unit length, as float32. Rows of zeros stay so."""
+    values = values.astype(np.float32)
+    values /= np.sqrt(np.maximum(np.einsum("...i,...i", values, values), 1))[..., None]
+    return values

@@ -5,6 +5,8 @@ Simulated devices call these, and `export.py` traces the same functions for real
 
 from collections.abc import Mapping
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from decocdr_ray.bundle import Sizes
@@ -21,6 +23,10 @@ SIZES = Sizes(
     negatives=metacdr_inputs.NEGATIVES,
     domains=metacdr_inputs.DOMAINS,
 )
+
+
+def tensors(arrays: Mapping[str, np.ndarray]) -> Tensors:
+    return {name: torch.from_numpy(values) for name, values in arrays.items()}
 
 
 def adapt(model: MetaCDR, inputs: Tensors) -> Tensor:

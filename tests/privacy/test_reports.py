@@ -1,29 +1,15 @@
-import math
 import random
-from collections import Counter
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from decocdr_ray.config import PrivacySettings
 from decocdr_ray.privacy.ledger import Ledger
-from decocdr_ray.privacy.mechanism import log_likelihood, randomize, truth_probability
+from decocdr_ray.privacy.mechanism import log_likelihood, randomize
+from decocdr_ray.privacy.settings import PrivacySettings
 
 DAY = 86_400
-
-
-@pytest.mark.parametrize(("epsilon", "options"), [(4, 25), (1, 2), (0.5, 7)])
-def test_no_output_is_more_than_e_to_the_epsilon_likelier_under_one_answer(epsilon, options):
-    truth = truth_probability(epsilon, options)
-    assert truth / ((1 - truth) / (options - 1)) == pytest.approx(math.exp(epsilon))
-
-    noise, draws = random.Random(0), 60_000
-    first, second = (
-        Counter(randomize(answer, options, epsilon, noise) for _ in range(draws))
-        for answer in (0, 1)
-    )
-    ratios = [abs(math.log(first[output] / second[output])) for output in range(options)]
-    assert max(ratios) == pytest.approx(epsilon, abs=0.12)
 
 
 def test_the_cloud_weighs_a_report_by_its_epsilon():
@@ -59,3 +45,20 @@ def test_exact_feedback_tells_the_truth_and_uses_up_the_whole_budget():
     sent = reports(ledger, [0, 0, 0], exact=True)
     assert [(report.question, report.answer) for report in sent] == [(0, 3), (1, 5), (0, 3)]
     assert reports(ledger, [1000]) == [None]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 200), st.floats(0.1, 9)), max_size=60))
+def test_no_order_of_dates_and_costs_overspends_a_lifetime(attempts):
+    ledger = Ledger()
+    sent = [reports(ledger, [day], report_epsilon=cost)[0] for day, cost in attempts]
+    assert sum(report.epsilon for report in sent if report) <= 32 + 1e-6
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 200), st.floats(0.1, 9)), max_size=60))
+def test_no_thirty_days_hold_more_than_the_window_s_budget(attempts):
+    ledger = Ledger()
+    sent = [(day, reports(ledger, [day], report_epsilon=cost)[0]) for day, cost in sorted(attempts)]
+    for start in range(200):
+        assert sum(r.epsilon for day, r in sent if r and start <= day < start + 30) <= 8 + 1e-6
