@@ -1,0 +1,144 @@
+"""Experiments that run the product again with other settings."""
+
+from typing import Any
+
+from decocdr_ray import presets
+from decocdr_ray.evaluation.baselines.choice import slow_baselines
+from decocdr_ray.evaluation.experiments.experiment import Experiment, Outcomes, changed, judged
+from decocdr_ray.evaluation.method import Job
+from decocdr_ray.evaluation.product import Product
+from decocdr_ray.evaluation.results import Chart, Finding
+from decocdr_ray.evaluation.scoring import METRICS
+from decocdr_ray.simulation import Stage
+
+_STAGES: tuple[Stage, ...] = ("raw", "cloud", "device")
+
+
+class Privacy(Experiment):
+    title = "What privacy costs"
+
+    def jobs(self) -> list[Job[Any]]:
+        return list(self._variants())
+
+    def finding(self, outcomes: Outcomes) -> Finding:
+        variants = self._variants()
+        silent, *_, exact = (each.row("device") for each in variants)
+        text = (
+            f"Re-ranking alone, with no report at all, changes {self.ndcg} by "
+            f"{judged(outcomes.gain(silent, 'raw'))}. Reports as configured change that by "
+            f"{judged(outcomes.gain('device', silent))}. Exact reports, with no privacy, would "
+            f"change it by a further {judged(outcomes.gain(exact, 'device'))}."
+        )
+        series = {
+            str(stage): [outcomes.gain(each.row(stage), "raw").difference for each in variants]
+            for stage in _STAGES[1:]
+        }
+        labels = [each.name for each in variants]
+        measure = f"change in {self.ndcg} over raw"
+        chart = Chart("lines", "Gain by privacy", measure, "each report", labels, series, True)
+        return Finding(self.title, text, [chart])
+
+    def _variants(self) -> list[Product]:
+        changes: dict[str, dict[str, Any]] = {"no report": {"feedback.rounds": 0}}
+        for epsilon in (1, 2, 4):
+            budget = epsilon * self.settings.feedback.rounds
+            changes[f"ε = {epsilon}"] = {
+                "privacy.exact": False,
+                "privacy.report_epsilon": epsilon,
+                "privacy.window_epsilon": budget,
+                "privacy.lifetime_epsilon": budget,
+            }
+        changes["exact"] = {"privacy.exact": True}
+        return [
+            Product(name, changed(self.settings, each), follows=True, stages=_STAGES[1:])
+            for name, each in changes.items()
+        ]
+
+
+class Recipe(Experiment):
+    title = "The paper's own recipe"
+
+    def jobs(self) -> list[Job[Any]]:
+        kept = {name: getattr(self.settings, name) for name in ("data", "features", "cluster")}
+        return [Product("paper's recipe", presets.paper().model_copy(update=kept))]
+
+    def finding(self, outcomes: Outcomes) -> Finding:
+        rows = [f"{stage}, paper's recipe" for stage in _STAGES]
+        text = (
+            f"With the paper's settings of the same modules, feedback and re-ranking change "
+            f"{self.ndcg} by {judged(outcomes.gain(rows[-1], rows[0]))}. Its cloud sees "
+            f"{outcomes.rows[rows[-1]].ranking.costs.cloud_sees}. The settings of this evaluation "
+            f"differ from it by {judged(outcomes.gain('device', rows[-1]))}."
+        )
+        series = {
+            "these settings": list(map(outcomes.mean, _STAGES)),
+            "paper's recipe": list(map(outcomes.mean, rows)),
+        }
+        chart = Chart("lines", "Accuracy by stage", self.ndcg, "stage", list(_STAGES), series)
+        return Finding(self.title, text, [chart])
+
+
+class SlateSizes(Experiment):
+    """Table 2. The baselines' rows join the report's main table."""
+
+    title = "Table 2: baselines, and the slate's size"
+    needs_local_data = False
+
+    def jobs(self) -> list[Job[Any]]:
+        return [*self._variants(), *slow_baselines(self.task)]
+
+    def finding(self, outcomes: Outcomes) -> Finding:
+        variants = self._variants()
+        rows = [each.row("device") for each in variants]
+        best = max((b.name for b in slow_baselines(self.task)), key=lambda b: outcomes.mean(b).value)
+        text = (
+            f"From K = 10 to K = 50, {self.ndcg} changes by "
+            f"{judged(outcomes.gain(rows[-1], rows[0]))}. The best of the paper's baselines is "
+            f"{best}; K = 50 differs from it by {judged(outcomes.gain(rows[-1], best))}."
+        )
+        series = {
+            name: [outcomes.mean(row, metric) for row in rows]
+            for name, metric in zip((self.ndcg, self.ndcg.replace("NDCG", "Recall")), METRICS, strict=False)
+        }
+        labels = [each.name for each in variants]
+        chart = Chart("lines", "Device by K", "accuracy", "items in a slate", labels, series)
+        return Finding(self.title, text, [chart])
+
+    def _variants(self) -> list[Product]:
+        return [
+            Product(f"K = {k}", settings, follows=True, stages=("device",))
+            for k in (10, 20, 50)
+            for settings in [changed(self.settings, {"feedback.slate_size": k})]
+        ]
+
+
+class SampleShares(Experiment):
+    """Fig. 5. NaiveRank is MetaRM's first step alone, so it is `raw`, and MetaRM is `cloud`."""
+
+    title = "Fig. 5: MetaRM against NaiveRank"
+    _SHARES = (0.1, 0.25, 0.5, 1.0)
+
+    def jobs(self) -> list[Job[Any]]:
+        return list(self._variants())
+
+    def finding(self, outcomes: Outcomes) -> Finding:
+        rows = {s: [each.row(s) for each in self._variants()] for s in _STAGES[:2]}
+        labels = [f"{share:.0%}" for share in self._SHARES]
+        gains = [
+            f"with {label}, {judged(outcomes.gain(cloud, raw, 'slate_recall'))}"
+            for label, raw, cloud in zip(labels, rows["raw"], rows["cloud"], strict=True)
+        ]
+        series = {
+            name: [outcomes.mean(row, "slate_recall") for row in rows[stage]]
+            for name, stage in zip(("NaiveRank", "MetaRM"), rows, strict=True)
+        }
+        measure = f"recall of a slate of {self.settings.feedback.slate_size}"
+        chart = Chart("lines", "Recall by share", measure, "share of target samples", labels, series)
+        text = f"The second step's change to the slate's recall: {'; '.join(gains)}."
+        return Finding(self.title, text, [chart])
+
+    def _variants(self) -> list[Product]:
+        return [
+            Product(f"{share:.0%} of samples", share=share, stages=_STAGES[:2])
+            for share in self._SHARES[:-1]
+        ] + [Product()]

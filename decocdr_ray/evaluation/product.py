@@ -1,0 +1,159 @@
+"""The product as a method: its own loop, on a task's visible events."""
+
+import shutil
+from dataclasses import dataclass, replace
+
+import msgspec
+import polars as pl
+
+from decocdr_ray.backend import Backend, Training
+from decocdr_ray.cloud.model import DESCRIPTION_FILE, DEVICE_FILE, Description
+from decocdr_ray.cloud.versions import FIRST_VERSION, VersionFiles, publish
+from decocdr_ray.config import Settings
+from decocdr_ray.data.logs import Logs
+from decocdr_ray.data.settings import DataSettings
+from decocdr_ray.evaluation.method import Bench, Method, Ranking, Workers, bytes_of_list
+from decocdr_ray.evaluation.probe import Probe
+from decocdr_ray.evaluation.splits import PAIR, luck
+from decocdr_ray.evaluation.results import Costs
+from decocdr_ray.evaluation.task import Task
+from decocdr_ray.layout import CloudFolder, RunFolder
+from decocdr_ray.lists import make_lists
+from decocdr_ray.loop import run_loop
+from decocdr_ray.progress import Progress, silent
+from decocdr_ray.protocol import Report
+from decocdr_ray.simulation import Stage
+from decocdr_ray.storage import Location
+from decocdr_ray.summary import RunSummary
+
+
+@dataclass(frozen=True)
+class Product(Method):
+    """Without a name it fills `Bench.run`, and its rows are called after the stages."""
+
+    name: str = ""
+    settings: Settings | None = None
+    domains: tuple[str, ...] | None = None
+    share: float = 1.0
+    """Of the target's visible pairs of user and item."""
+    follows: bool = False
+    """Target events alone decide the first step, so other domains, K or ε can share it."""
+    stages: tuple[Stage, ...] = ("raw", "cloud", "device")
+
+    def row(self, stage: Stage) -> str:
+        return f"{stage}, {self.name}" if self.name else stage
+
+    def leads_workers(self, bench: Bench) -> bool:
+        return bench.settings.cluster.workers > 1
+
+    def run(self, bench: Bench, workers: Workers) -> list[Ranking]:
+        settings, task = self.settings or bench.settings, self._visible(bench.task)
+        run = RunFolder(bench.run.root.draft())
+        backend = workers.backend(run)
+        training = backend
+        if self.follows or not self.name:
+            training = _SharingFirstStep(backend, run.cloud, bench.folder / "first-step", settings)
+        try:
+            summary = fit_task(training, task, run, settings)
+            probe = Probe(run, task.target, task.candidates)
+            rankings = [
+                self._ranking(stage, backend, probe, run, bench.task, summary)
+                for stage in self.stages
+            ]
+            if not self.name:
+                bench.run.root.delete()  # a worker may have died just after this
+                run.root.move_to(bench.run.root)
+        finally:
+            run.root.delete()
+        return rankings
+
+    def _visible(self, task: Task) -> Task:
+        task = task if self.domains is None else task.with_domains(self.domains)
+        events = task.events
+        drawn = luck(task.protocol.seed + 3, events["user_id"], events["item_id"])
+        usable = drawn.filter((events["domain"] == task.target) & events["positive"])
+        kept = (drawn < self.share) | (drawn == usable.min()) | (events["domain"] != task.target)
+        return replace(task, events=events.filter(kept))
+
+    def _ranking(
+        self,
+        stage: Stage,
+        backend: Backend,
+        probe: Probe,
+        run: RunFolder,
+        task: Task,
+        summary: RunSummary,
+    ) -> Ranking:
+        settings = Settings(**summary.settings)
+        users, k = task.users.to_list(), settings.feedback.slate_size
+        # A model that saw only a share of the events doesn't know all that a user has taken.
+        lists = (
+            make_lists(backend, probe, users, stage, k, silent(""))
+            .join(task.seen, on=PAIR, how="anti", maintain_order="left")
+            .select(*PAIR, rank=pl.int_range(1, pl.len() + 1).over("user_id"))
+        )
+        reports = sum(played.reports > 0 for played in summary.rounds) * (stage != "raw")
+        each = settings.privacy.report_epsilon
+        sees = "target events"
+        if reports:
+            noise = "exact" if settings.privacy.exact else f"ε = {each:g} each"
+            sees += f"; {reports} report{'s' * (reports > 1)} a device, {noise}"
+        down = probe.slate_bytes(users[0], k) if stage == "device" else bytes_of_list(task)
+        if stage != "raw":
+            down += len(VersionFiles(run.cloud, summary.model_version)[DEVICE_FILE])
+        up = reports * len(msgspec.json.encode(Report(0, settings.feedback.regions, each)))
+        details = {
+            "reports": reports,
+            "epsilon": None if reports and settings.privacy.exact else reports * each,
+            "no_rounds_because": summary.no_rounds_because,
+        }
+        return Ranking(self.row(stage), "product", lists, Costs(sees, False, down, up), details)
+
+
+def fit_task(backend: Backend, task: Task, run: RunFolder, settings: Settings) -> RunSummary:
+    """What `decocdr fit` does, on the task's visible events and with its whole pool."""
+    bare = task.pool.select("item_id", domain=pl.lit(task.target))
+    bare = bare.join(task.items, on=bare.columns, how="anti")
+    tables = {
+        "events": task.events.rename({"time": "timestamp", "positive": "label"}),
+        "items": pl.concat([task.items, bare], how="diagonal"),
+        "profiles": task.profiles,
+    }
+    folder, files = run.root / "logs", []
+    for name, table in tables.items():
+        file = folder / f"{name}.parquet"
+        file.write_table(table)
+        files.append([file.path] if table.height else [])
+    logs = Logs(files[0], files[1], files[2], task.target, DataSettings(time_unit="s"))
+    summary = run_loop(backend, logs, run, settings, task.protocol.seed, silent)
+    folder.delete()
+    return summary
+
+
+class _SharingFirstStep:
+    """A backend that copies the first step if it has been kept, and otherwise keeps it."""
+
+    def __init__(
+        self, backend: Backend, cloud: CloudFolder, kept: Location, settings: Settings
+    ) -> None:
+        self.shard, self.simulate, self._train = backend.shard, backend.simulate, backend.train
+        self._cloud, self._kept, self._slate_size = cloud, kept, settings.feedback.slate_size
+
+    def train(self, training: Training, progress: Progress) -> None:
+        if self._cloud.models.exists():
+            self._train(training, progress)
+        elif self._kept.exists():
+            shutil.copytree(self._kept.path, self._cloud.root.path, dirs_exist_ok=True)
+            self._resize_slates()
+        else:
+            self._train(training, progress)
+            draft = self._kept.draft()
+            shutil.copytree(self._cloud.root.path, draft.path)
+            draft.move_to(self._kept)
+
+    def _resize_slates(self) -> None:
+        files = dict(VersionFiles(self._cloud, FIRST_VERSION))
+        description = Description.from_bytes(files[DESCRIPTION_FILE])
+        resized = msgspec.structs.replace(description, slate_size=self._slate_size)
+        self._cloud.models.delete()
+        publish(self._cloud, files | {DESCRIPTION_FILE: msgspec.json.encode(resized)})
