@@ -14,8 +14,8 @@ from decocdr_ray.data.logs import Logs
 from decocdr_ray.data.settings import DataSettings
 from decocdr_ray.evaluation.method import Bench, Method, Ranking, Workers, bytes_of_list
 from decocdr_ray.evaluation.probe import Probe
-from decocdr_ray.evaluation.splits import PAIR, luck
 from decocdr_ray.evaluation.results import Costs
+from decocdr_ray.evaluation.splits import PAIR, luck
 from decocdr_ray.evaluation.task import Task
 from decocdr_ray.layout import CloudFolder, RunFolder
 from decocdr_ray.lists import make_lists

@@ -66,7 +66,10 @@ class _CrossNetwork(Network):
         )
         layers = zip(self.towers[domain], self.towers[1 - domain], self.crossings, strict=True)  # type: ignore[arg-type]
         for ours, theirs, crossing in layers:
-            own, other = (ours(own) + crossing(other)).relu(), (theirs(other) + crossing(own)).relu()
+            own, other = (
+                (ours(own) + crossing(other)).relu(),
+                (theirs(other) + crossing(own)).relu(),
+            )
         return self.heads[domain](own)
 
 

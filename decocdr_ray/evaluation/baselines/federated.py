@@ -19,8 +19,8 @@ from torch import Tensor
 from decocdr_ray.evaluation.baselines.coded import Coded, Scorer
 from decocdr_ray.evaluation.baselines.tuning import Baseline, Context, Options
 from decocdr_ray.evaluation.method import Bench
-from decocdr_ray.evaluation.splits import luck
 from decocdr_ray.evaluation.results import Costs
+from decocdr_ray.evaluation.splits import luck
 from decocdr_ray.evaluation.task import Task
 
 FACTORS = 32
@@ -117,7 +117,9 @@ def _pretrained(data: Coded, regularization: float, seed: int) -> Devices:
         domains = [data.target, *data.local][:_DOMAINS]
         users, items = zip(*(_bpr(taken, regularization, seed) for taken in domains), strict=True)
         present = torch.from_numpy(np.stack([taken.getnnz(axis=1) > 0 for taken in domains], 1))
-        data.task.cache[key] = Devices(torch.stack(users, 1), present.float(), data.target, items[0])
+        data.task.cache[key] = Devices(
+            torch.stack(users, 1), present.float(), data.target, items[0]
+        )
     return data.task.cache[key]
 
 

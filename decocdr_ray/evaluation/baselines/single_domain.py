@@ -117,7 +117,9 @@ class _Mixture(_TargetNetwork):
     def _logit(self, fields: Tensor, task: int) -> Tensor:
         inputs = fields.flatten(-2)
         experts = self.experts(inputs).relu().unflatten(-1, (_EXPERTS, _HIDDEN))
-        return self.towers[task]((self.gates[task](inputs).softmax(-1)[..., None] * experts).sum(-2))
+        return self.towers[task](
+            (self.gates[task](inputs).softmax(-1)[..., None] * experts).sum(-2)
+        )
 
 
 class _SelectiveAttention(_Mixture):

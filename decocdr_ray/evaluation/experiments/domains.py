@@ -21,7 +21,9 @@ class Domains(Experiment):
 
     def finding(self, outcomes: Outcomes) -> Finding:
         names = self.task.local_domains[:_MOST]
-        singles, growing = ([each.row("device") for each in side] for side in zip(*self._steps(), strict=True))
+        singles, growing = (
+            [each.row("device") for each in side] for side in zip(*self._steps(), strict=True)
+        )
         alone = [outcomes.gain(row, "raw") for row in singles]
         added = list(map(outcomes.gain, growing, ["raw", *growing]))
 

@@ -56,10 +56,16 @@ class Example(Experiment):
         category = [self.bench.category] if self.bench.category else []
         rows = rows.select(key).unique(maintain_order=True).head(_ITEMS)
         rows = rows.join(self.task.items, on=key, how="left", maintain_order="left")
-        short_id = pl.concat_str(*category, pl.col("item_id").str.tail(12), separator=" · ", ignore_nulls=True)
+        short_id = pl.concat_str(
+            *category, pl.col("item_id").str.tail(12), separator=" · ", ignore_nulls=True
+        )
         domain = pl.when(pl.col("domain") != self.task.target).then("domain")
         parts = domain, pl.coalesce(*map(pl.col, texts), short_id).str.head(_LETTERS)
-        return rows.select(pl.concat_str(parts, separator=": ", ignore_nulls=True)).to_series().to_list()
+        return (
+            rows.select(pl.concat_str(parts, separator=": ", ignore_nulls=True))
+            .to_series()
+            .to_list()
+        )
 
 
 class Spread(Experiment):

@@ -41,7 +41,9 @@ class SupportSizes(Experiment, Job[Finding]):
         task = bench.task
         probe = Probe(bench.run, task.target, task.candidates)
         local = task.events.filter(pl.col("domain") != task.target, "positive")
-        local = local.with_columns(turn=luck(task.protocol.seed, local["user_id"], local["item_id"]))
+        local = local.with_columns(
+            turn=luck(task.protocol.seed, local["user_id"], local["item_id"])
+        )
         local = local.with_columns(pl.col("turn").rank("dense").over("user_id"))
         users = task.users.filter(task.users.is_in(local["user_id"].implode()))[:_USERS]
         wanted = set(task.truth.select("user_id", "item_id").iter_rows())
@@ -82,7 +84,9 @@ def _accuracies(
         features = slates.features.copy()
         features["raw_score"], features["statistics"] = 0, 0
         bare = replace(slates, features=features, trust=1.0)
-        scores = [reranking.score(shared, reranking.adapt(shared, cohort, bare), cohort, bare).scores]
+        scores = [
+            reranking.score(shared, reranking.adapt(shared, cohort, bare), cohort, bare).scores
+        ]
         local, views = cohort.seen.local, shared.space.views
         closeness = kernels(views, views.unpack(features["content"]), local.content).mean(-2)
         nearest = torch.sort(closeness * local.present[..., None], dim=1, descending=True).values

@@ -90,7 +90,9 @@ class SlateSizes(Experiment):
     def finding(self, outcomes: Outcomes) -> Finding:
         variants = self._variants()
         rows = [each.row("device") for each in variants]
-        best = max((b.name for b in slow_baselines(self.task)), key=lambda b: outcomes.mean(b).value)
+        best = max(
+            (b.name for b in slow_baselines(self.task)), key=lambda b: outcomes.mean(b).value
+        )
         text = (
             f"From K = 10 to K = 50, {self.ndcg} changes by "
             f"{judged(outcomes.gain(rows[-1], rows[0]))}. The best of the paper's baselines is "
@@ -98,7 +100,9 @@ class SlateSizes(Experiment):
         )
         series = {
             name: [outcomes.mean(row, metric) for row in rows]
-            for name, metric in zip((self.ndcg, self.ndcg.replace("NDCG", "Recall")), METRICS, strict=False)
+            for name, metric in zip(
+                (self.ndcg, self.ndcg.replace("NDCG", "Recall")), METRICS, strict=False
+            )
         }
         labels = [each.name for each in variants]
         chart = Chart("lines", "Device by K", "accuracy", "items in a slate", labels, series)
@@ -133,7 +137,9 @@ class SampleShares(Experiment):
             for name, stage in zip(("NaiveRank", "MetaRM"), rows, strict=True)
         }
         measure = f"recall of a slate of {self.settings.feedback.slate_size}"
-        chart = Chart("lines", "Recall by share", measure, "share of target samples", labels, series)
+        chart = Chart(
+            "lines", "Recall by share", measure, "share of target samples", labels, series
+        )
         text = f"The second step's change to the slate's recall: {'; '.join(gains)}."
         return Finding(self.title, text, [chart])
 
