@@ -1,7 +1,7 @@
 """Sharding on a cluster: Ray Data runs the tasks that `data.shards` lays out.
 
-Rows pass between the two passes through hash-partition files in the run folder, which is
-cheaper than Ray's keyed shuffle.
+Rows pass between the two passes through hash-partition files in the run folder. Ray's keyed
+shuffle would place users by a hash of its own, and stored runs are looked up by ours.
 """
 
 import pickle
