@@ -107,4 +107,4 @@ def test_a_user_with_a_million_events_stalls_neither_a_shard_nor_a_cohort(shard,
     cohort = devices.cohort(np.array([0]))
     assert time.process_time() - started < 20
     assert sharded.events("cloud")["position"].max() == 499_999
-    assert cohort.seen.local.counts.shape == (1, MAX_LOCAL_EVENTS)
+    assert cohort.seen["local_counts"].shape == (1, MAX_LOCAL_EVENTS)

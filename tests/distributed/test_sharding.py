@@ -44,7 +44,8 @@ def test_ray_writes_from_mixed_formats_what_one_process_writes_from_one_file(tmp
     assert contents(tmp_path / "ray") == contents(tmp_path / "one")
 
 
-def test_an_error_in_a_task_arrives_as_one_line_and_leaves_no_scratch(tmp_path):
+def test_an_error_in_a_task_arrives_as_one_line_and_leaves_no_scratch(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "PART_BYTES", 100)  # a task each, so that one writes scratch files
     good, bad = tmp_path / "good.csv", tmp_path / "bad.csv"
     good.write_text("user_id,item_id,domain\nu,i,shop\n")
     bad.write_text("user_id,item_id,domain,timestamp\nu,i,shop,soon\n")
