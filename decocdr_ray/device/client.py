@@ -90,8 +90,9 @@ class Device:
             wanted = msgspec.convert(fields, RecallRequest)
         except (TypeError, msgspec.ValidationError) as error:
             raise DecocdrError(f"not a valid request: {error}") from error
-        try:
+        with suppress(Unreachable):
             self.flush()  # first, so that the slate reflects it
+        try:
             self._fetch(wanted)
             self.offline = False
         except Unreachable:
@@ -106,8 +107,9 @@ class Device:
         scores = self._personal(state).scores(slate, state.weights) if slate.items else None
         if scores is None:
             return [Ranked(i.item_id, i.score, place) for place, i in enumerate(slate.items, 1)]
-        order, values = np.argsort(-scores, kind="stable").tolist(), scores.tolist()
-        return [Ranked(slate.items[i].item_id, values[i], i + 1) for i in order]
+        order = np.argsort(-scores, kind="stable")
+        item_ids = [slate.items[place].item_id for place in order.tolist()]
+        return list(map(Ranked, item_ids, scores[order].tolist(), (order + 1).tolist()))
 
     def adapt(self) -> None:
         """Fit the device's own weights to all that it has recorded."""

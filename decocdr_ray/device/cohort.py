@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from decocdr_ray.device.inputs import Cohort, Logs
+from decocdr_ray.device.inputs import Cohort, Logs, moment_of_events
 from decocdr_ray.features.space import FeatureSpace
 from decocdr_ray.models.graphs import SIZES
 
@@ -37,18 +37,15 @@ class DeviceLogs(Logs):
 
 
 def _distinct_items(events: pl.DataFrame, user_ids: pl.Series, target: str) -> pl.DataFrame:
-    """A row per device and item. `moment` is the last time, or the last position, or zero."""
+    """A row per device and item."""
     devices = user_ids.to_frame("user_id").with_row_index("device")
-    time, position = pl.col("time"), pl.col("position")
-    # An undated event counts as the device's oldest on its side, local or target.
-    moment = pl.coalesce(time, time.min().over("device", pl.col("domain") == target), position, 0.0)
     return (
         events.join(devices, on="user_id")
-        .with_columns(moment=moment)
+        .with_columns(moment=moment_of_events(target))
         .group_by("device", "domain", "item_id")
         .agg(
             pl.col("moment").max(),
-            position.max().fill_null(0),
+            pl.col("position").max().fill_null(0),
             pl.col("positive").any(),
             count=pl.col("positive").sum().clip(1).cast(pl.Float32),
         )

@@ -43,7 +43,7 @@ class Logs:
         positive, count`, and `row`, where its attributes are in `packed`."""
         self._packed, self._views, self._sizes = packed, views, sizes
         # An item without attributes is close to nothing, and would only dilute the others.
-        described = pl.lit(pl.Series(packed.any(axis=1)[entries["row"].to_numpy()]))
+        described = pl.lit(pl.Series(packed.max(axis=1)[entries["row"].to_numpy()] > 0))
         in_target, positive = pl.col("domain") == target, pl.col("positive")
         unusable = entries.filter(~described, ~in_target, positive).group_by("domain")
         self.unusable: dict[str, int] = dict(
@@ -95,6 +95,16 @@ class _Entries:
         gate = pl.col("domain").rank("dense").over("device").cast(pl.Int64).clip(1, gates) - 1
         self.offsets = offsets_of(entries["device"].to_numpy(), devices)
         self.columns = [c.to_numpy() for c in entries.select("row", "count", "moment", gate)]
+
+
+def moment_of_events(target: str) -> pl.Expr:
+    """For the rows of a shard: the time, or else the position, or zero.
+
+    Beside dated events, an undated one counts as the oldest on its side, local or target.
+    """
+    time = pl.col("time")
+    oldest = time.min().over("user_id", pl.col("domain") == target)
+    return pl.coalesce(time, oldest, pl.col("position"), 0.0)
 
 
 def adaptation_inputs(

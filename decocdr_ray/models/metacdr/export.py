@@ -1,6 +1,6 @@
 """Turns a torch function into an ONNX graph, by tracing it.
 
-It uses torch's TorchScript exporter, which takes a fifth of the newer one's time on these graphs.
+It uses torch's TorchScript exporter, which takes under a third of the newer one's time here.
 """
 
 import io
@@ -12,6 +12,7 @@ import onnx
 import torch
 from torch import Tensor, fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.overrides import TorchFunctionMode
 
 from decocdr_ray.models.metacdr.inputs import (
     MAX_LOCAL_EVENTS,
@@ -42,8 +43,7 @@ def export_graph(
     file = io.BytesIO()
     torch.onnx.register_custom_op_symbolic("aten::any", _any, OPSET)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        if not free_axes:
-            module = _Plain(module, *inputs.values())
+        module = module if free_axes else _Plain(module, *inputs.values())
         torch.onnx.export(
             module,
             tuple(inputs.values()),
@@ -63,7 +63,23 @@ class _Positional(nn.Module):
         self.function, self.network, self.names = function, network, names
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        return self.function(self.network, dict(zip(self.names, inputs, strict=True)))
+        with _FasterInOnnx():
+            return self.function(self.network, dict(zip(self.names, inputs, strict=True)))
+
+
+class _FasterInOnnx(TorchFunctionMode):
+    """Spells out the operations for which ONNX Runtime has no vectorized kernel."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None
+    ) -> Any:
+        match func, args, kwargs or None:
+            case Tensor.logsumexp, (values, int(dim)), None:
+                top = values.detach().amax(dim, keepdim=True).clamp(min=-1e30)
+                return (values - top).exp().sum(dim).log() + top.squeeze(dim)
+            case Tensor.pow, (values, int(3)), None:
+                return values * values * values
+        return func(*args, **kwargs or {})
 
 
 class _Plain(nn.Module):
