@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import secrets
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
+from urllib.parse import quote, urlsplit
 
-from pyarrow import fs
+from pyarrow import ArrowInvalid, fs
 
 from decocdr_ray.errors import DecocdrError
 
 if TYPE_CHECKING:
     import polars as pl
+
+_OBJECT_STORES = ("s3", "gcs", "abfs")
+_BATCH_ROWS = 250_000
 
 
 @dataclass(frozen=True)
@@ -22,19 +28,35 @@ class Location:
 
     filesystem: fs.FileSystem
     path: str
+    # The URI that this location was reached from, and its path. It may hold a password.
+    origin: tuple[str, str] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, where: str | os.PathLike[str]) -> Location:
         text = os.fspath(where)
-        if "://" in text:
-            return cls(*fs.FileSystem.from_uri(text))
-        return cls(fs.LocalFileSystem(), str(Path(text).expanduser().resolve()))
+        if "://" not in text:
+            return cls(fs.LocalFileSystem(), str(Path(text).expanduser().resolve()))
+        try:
+            filesystem, path = fs.FileSystem.from_uri(text)
+        except ArrowInvalid as error:
+            raise DecocdrError(str(error)) from None
+        path = path.rstrip("/") or path
+        return cls(filesystem, path, None if filesystem.type_name == "local" else (text, path))
 
     def __truediv__(self, name: str) -> Location:
-        return Location(self.filesystem, f"{self.path}/{name}")
+        return replace(self, path=f"{self.path}/{name}")
 
     def __str__(self) -> str:
-        return self.path
+        return f"{urlsplit(self.origin[0]).scheme}://{self.path}" if self.origin else self.path
+
+    @property
+    def uri(self) -> str:
+        """What `of` takes to come back here, options and all. For messages there is `str`."""
+        if not self.origin:
+            return self.path
+        given, step = urlsplit(self.origin[0]), quote(posixpath.relpath(self.path, self.origin[1]))
+        path = posixpath.normpath(posixpath.join(given.path or "/", step))
+        return given._replace(path=path).geturl()
 
     @property
     def name(self) -> str:
@@ -42,7 +64,12 @@ class Location:
 
     @property
     def parent(self) -> Location:
-        return Location(self.filesystem, str(PurePosixPath(self.path).parent))
+        return replace(self, path=str(PurePosixPath(self.path).parent))
+
+    @property
+    def in_object_store(self) -> bool:
+        """There a file appears whole by itself, and a folder can't be moved."""
+        return self.filesystem.type_name in _OBJECT_STORES
 
     def exists(self) -> bool:
         return self._kind() != fs.FileType.NotFound
@@ -58,17 +85,25 @@ class Location:
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return [self / name for name in sorted(entry.base_name for entry in found)]
 
+    def files(self) -> list[Location]:
+        """The files in this folder, at any depth."""
+        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=True)
+        found = self.filesystem.get_file_info(selector)
+        return [replace(self, path=entry.path) for entry in found if entry.is_file]
+
     def read_bytes(self) -> bytes:
         with self.filesystem.open_input_file(self.path) as file:
             return file.read()
 
     def write_bytes(self, content: bytes | memoryview) -> None:
         """Readers see the old file or the whole new one, never a part."""
+        if self.in_object_store:
+            self._write(content)
+            return
         draft = self.draft()
         self.filesystem.create_dir(self.parent.path)
         try:
-            with self.filesystem.open_output_stream(draft.path, compression=None) as file:
-                file.write(content)
+            draft._write(content)
             draft.move_to(self)
         finally:
             draft.delete()
@@ -79,6 +114,23 @@ class Location:
         try:
             return pl.read_parquet(self.read_bytes())
         except pl.exceptions.PolarsError as error:
+            raise DecocdrError(f"{self}: this file is damaged") from error
+
+    def read_rows(
+        self, keep: Callable[[pl.DataFrame], pl.DataFrame], columns: list[str] | None = None
+    ) -> pl.DataFrame:
+        """What `keep` leaves of a table, which is never in memory as a whole."""
+        import polars as pl
+        from pyarrow import parquet
+
+        try:
+            with parquet.ParquetFile(self.path, filesystem=self.filesystem) as file:
+                none = pl.DataFrame(file.schema_arrow.empty_table()).select(columns or pl.all())
+                batches = file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False)
+                # Through Arrow, or the rows that are kept would hold on to all of the batch's text.
+                kept = (pl.DataFrame(keep(pl.DataFrame(batch)).to_arrow()) for batch in batches)
+                return pl.concat([keep(none), *kept])
+        except ArrowInvalid as error:
             raise DecocdrError(f"{self}: this file is damaged") from error
 
     def read_columns(self) -> list[str]:
@@ -101,10 +153,15 @@ class Location:
         self.filesystem.move(self.path, destination.path)
 
     def delete(self) -> None:
-        if self.is_folder():
+        kind = self._kind()
+        if kind == fs.FileType.Directory:
             self.filesystem.delete_dir(self.path)
-        elif self.exists():
+        elif kind != fs.FileType.NotFound:
             self.filesystem.delete_file(self.path)
+
+    def _write(self, content: bytes | memoryview) -> None:
+        with self.filesystem.open_output_stream(self.path, compression=None) as file:
+            file.write(content)
 
     def _kind(self) -> fs.FileType:
         return self.filesystem.get_file_info(self.path).type

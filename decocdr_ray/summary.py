@@ -5,6 +5,7 @@ from __future__ import annotations
 import msgspec
 
 from decocdr_ray.data.counts import ShardSummary
+from decocdr_ray.destination import unfinished_beside
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import RunFolder
 
@@ -37,6 +38,8 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def load(cls, run: RunFolder) -> RunSummary:
         if not run.summary.exists():
+            if unfinished_beside(run.root):
+                raise DecocdrError(f"{run.root}: its fit has not finished; the same fit goes on")
             raise DecocdrError(f"{run.root}: not a run; `decocdr fit` makes one")
         try:
             fields = msgspec.json.decode(run.summary.read_bytes(), type=dict)

@@ -6,7 +6,8 @@ from decocdr_ray.storage import Location
 
 
 def make(out, content, overwrite=False, meanwhile=lambda: None):
-    with new_run(Location.of(out), overwrite=overwrite) as run:
+    with new_run(Location.of(out), content.hex(), overwrite=overwrite) as (run, *_):
+        run.cloud.signing_key.write_bytes(b"")
         run.summary.write_bytes(content)
         (run.cloud.models / "v1.json").write_bytes(b"")
         meanwhile()

@@ -29,8 +29,8 @@ def open_logs(
     from decocdr_ray.data.logs import Logs
     from decocdr_ray.data.tables import as_sources
 
-    with tempfile.TemporaryDirectory(prefix=".tables-", dir=folder.path) as path:
-        scratch = Location.of(path)
+    scratch = (folder / "tables").draft()
+    try:
         yield Logs(
             as_sources(events, "events", scratch),
             as_sources(items, "items", scratch),
@@ -38,11 +38,13 @@ def open_logs(
             target,
             settings.data,
         )
+    finally:
+        scratch.delete()
 
 
 @contextmanager
-def ray_log() -> Iterator[Path]:
-    """A file for Ray's output, which outlives the block only after an unexpected error."""
+def ray_log(append_to: Location | None = None) -> Iterator[Path]:
+    """A local file for Ray's output, which outlives the block only after an unexpected error."""
     with tempfile.NamedTemporaryFile(prefix="decocdr-", suffix=".log", delete=False) as file:
         log = Path(file.name)
     with ExitStack() as cleanup:
@@ -55,3 +57,7 @@ def ray_log() -> Iterator[Path]:
             cleanup.pop_all()
             error.add_note(f"Ray's log is in {log}")
             raise
+        finally:
+            if append_to:
+                earlier = append_to.read_bytes() if append_to.exists() else b""
+                append_to.write_bytes(earlier + log.read_bytes())

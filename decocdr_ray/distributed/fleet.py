@@ -1,42 +1,88 @@
-"""The pool of actors that plays the devices, a shard of users per call."""
+"""A pool of actors that each hold the same state: they play the devices, a shard per call."""
 
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from contextlib import closing
+from typing import Any, Generic, TypeVar
 
 import ray
-from ray.exceptions import RayTaskError
-from ray.util import ActorPool
+from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
-from decocdr_ray.backend import T
-from decocdr_ray.distributed.resources import cluster_cpus, cpu_share, use_one_thread
+from decocdr_ray.distributed.resources import autoscales, cluster_cpus, cpu_share, use_one_thread
 from decocdr_ray.errors import DecocdrError
-from decocdr_ray.simulation import Simulator
+
+S, T = TypeVar("S"), TypeVar("T")
+_ATTEMPTS = 4
 
 
 class DeviceActor:
-    def __init__(self, simulator: Simulator) -> None:
+    def start(self, state: Any) -> None:
         use_one_thread()
-        self._simulator = simulator
+        self._state = state
 
-    def run(self, call: Callable[[Simulator], T]) -> T:
-        return call(self._simulator)
+    def run(self, call: Callable[[Any], T]) -> T:
+        return call(self._state)
 
 
-def map_on_fleet(
-    simulator: Simulator, calls: Sequence[Callable[[Simulator], T]], actors: int | None
-) -> Iterator[T]:
-    count = max(1, min(actors or cluster_cpus(), len(calls)))
-    # Retrying is safe: device state is in the run folder, and a round played twice is played once.
-    actor_class = ray.remote(DeviceActor).options(
-        num_cpus=cpu_share(count), max_restarts=2, max_task_retries=2
-    )
-    fleet: list[Any] = [actor_class.remote(simulator) for _ in range(count)]
-    try:
-        yield from ActorPool(fleet).map_unordered(lambda a, call: a.run.remote(call), list(calls))
-    except RayTaskError as error:
-        if isinstance(error.cause, DecocdrError):
-            raise error.cause from None
-        raise
-    finally:
-        for actor in fleet:
+class Fleet(Generic[S]):
+    """A call goes only to an actor that has started, and to another if that one is lost.
+
+    Ray's own retries would leave it with an actor that waits for CPUs, which may never come back.
+    So calls must bear being made twice, as a round does: played twice, it is played once.
+    """
+
+    def __init__(self, state: S, actors: int, cpus: float | None = None) -> None:
+        self._state, self._cpus = ray.put(state), cpus or cpu_share(actors)
+        self._class: Any = ray.remote(DeviceActor)
+        self._idle: list[Any] = []
+        self._awaited: dict[ray.ObjectRef, tuple[Any, int | None]] = {}  # None: it is starting
+        for _ in range(actors):
+            self._add_actor(self._cpus)
+
+    def map(self, calls: Sequence[Callable[[S], T]]) -> Iterator[T]:
+        """The calls' results, in any order. After an error, only `close` is left."""
+        waiting, losses = deque(range(len(calls))), Counter[int | None]()
+        while waiting or self._is_busy():
+            while waiting and self._idle:
+                actor, number = self._idle.pop(), waiting.popleft()
+                self._awaited[actor.run.remote(calls[number])] = actor, number
+            (answer,), _ = ray.wait(list(self._awaited))
+            actor, call = self._awaited.pop(answer)
+            self._idle.append(actor)
+            try:
+                result = ray.get(answer)
+            except RayTaskError as error:
+                if isinstance(error.cause, DecocdrError):
+                    raise error.cause from None
+                raise
+            except (RayActorError, OutOfMemoryError):
+                ray.kill(self._idle.pop())
+                losses[call] += 1
+                # One node takes many starting actors with it, but a call only one at a time.
+                if losses[call] >= _ATTEMPTS * (len(self._awaited) + 1 if call is None else 1):
+                    raise
+                waiting.extend([] if call is None else [call])
+                self._add_actor(self._cpus if self._idle or self._is_busy() else cpu_share(1))
+            else:
+                if call is not None:
+                    yield result
+
+    def close(self) -> None:
+        for actor in [*self._idle, *(actor for actor, _ in self._awaited.values())]:
             ray.kill(actor)
+
+    def _is_busy(self) -> bool:
+        return any(call is not None for _, call in self._awaited.values())
+
+    def _add_actor(self, cpus: float) -> None:
+        actor = self._class.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
+        self._awaited[actor.start.remote(self._state)] = actor, None
+
+
+def fleet_size(actors: int | None, calls: int) -> int:
+    return max(1, min(actors or (calls if autoscales() else cluster_cpus()), calls))
+
+
+def map_on_fleet(state: S, calls: Sequence[Callable[[S], T]], actors: int | None) -> Iterator[T]:
+    with closing(Fleet(state, fleet_size(actors, len(calls)))) as fleet:
+        yield from fleet.map(calls)

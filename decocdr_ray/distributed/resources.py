@@ -16,12 +16,14 @@ def cluster_cpus() -> int:
     return int(ray.cluster_resources().get("CPU", 0))
 
 
-def cpu_share(workers: int) -> float:
-    """One CPU each, or less if so many aren't free, because Ray would wait for them forever.
+def autoscales() -> bool:
+    """Ray doesn't say, so cluster.yaml marks its head. A cluster with no CPU must be one too."""
+    return "autoscaling" in ray.cluster_resources() or not cluster_cpus()
 
-    A cluster with no CPU at all is one that scales up on demand.
-    """
-    if not cluster_cpus():
+
+def cpu_share(workers: int) -> float:
+    """One CPU each, or less if so many aren't free, because Ray would wait for them forever."""
+    if autoscales():
         return 1.0
     # The previous stage's workers give their CPUs back a moment after it ends.
     deadline = time.monotonic() + _RELEASE_SECONDS

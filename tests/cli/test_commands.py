@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from decocdr_ray import Run
+from decocdr_ray import DecocdrError, Run
 
 DECOCDR = str(Path(sys.executable).with_name("decocdr"))
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
@@ -72,19 +72,29 @@ def test_fit_on_ray_gives_the_lists_of_one_process(start_fit, fitted_run, synthe
     assert lists.drop("score").equals(expected.drop("score"))
 
 
-def test_training_listens_on_loopback_and_ctrl_c_leaves_nothing(start_fit, process_tree, tmp_path):
+def test_training_listens_on_loopback_and_ctrl_c_leaves_no_process_and_no_run(
+    start_fit, process_tree, tmp_path
+):
     fit = start_fit(cluster={"workers": 2}, ranking={"steps": 1_000_000})
+
+    def workers_ports(tree):
+        return sum("RayTrainWorker" in command for command, *_ in tree.listeners())
+
+    # Ray's port and Gloo's for each worker, and the one where they meet.
     deadline = time.monotonic() + 180
-    while not any(file.read_text() != "0" for file in tmp_path.glob(".run.*/.training.*/progress")):
+    while workers_ports(tree := process_tree(fit.pid)) < 5:
         assert fit.poll() is None and time.monotonic() < deadline
-        time.sleep(0.2)
-    tree = process_tree(fit.pid)
+        time.sleep(1)
     assert sum("RayTrainWorker" in command for command in tree.commands()) == 2
     assert [listener for listener in tree.listeners() if not listener[2]] == []
     fit.send_signal(signal.SIGINT)
     assert fit.wait(60) == 130
     assert tree.survivors() == []
-    assert os.listdir(tmp_path) == ["settings.yaml"]
+    unfinished, settings = sorted(os.listdir(tmp_path))
+    assert settings == "settings.yaml"
+    assert f"{unfinished}; the same fit goes on from there" in fit.stderr.read()
+    with pytest.raises(DecocdrError, match="has not finished"):
+        Run(tmp_path / "run").recommend(["u"])
 
 
 @pytest.mark.parametrize(

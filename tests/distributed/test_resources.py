@@ -6,11 +6,12 @@ import ray.train
 from ray.util import placement_group, remove_placement_group
 
 from decocdr_ray import DecocdrError
+from decocdr_ray.config import ClusterSettings
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.distributed import resources
+from decocdr_ray.distributed.backend import OnRay
 from decocdr_ray.distributed.resources import cluster_cpus, largest_share
 from decocdr_ray.distributed.sharding import shard_logs
-from decocdr_ray.distributed.trainer import train_on_workers
 from decocdr_ray.layout import RunFolder
 from decocdr_ray.storage import Location
 
@@ -59,7 +60,12 @@ def shard(synthetic, tmp_path):
     return lambda: shard_logs(logs, RunFolder(Location.of(tmp_path / "run")))
 
 
-def test_training_workers_that_take_every_free_cpu_run(leave_free, tmp_path):
+@pytest.fixture
+def two_workers(tmp_path):
+    return OnRay(RunFolder(Location.of(tmp_path / "run")), ClusterSettings(workers=2))
+
+
+def test_training_workers_that_take_every_free_cpu_run(leave_free, two_workers, tmp_path):
     """With a whole CPU each, the second worker would be awaited forever."""
 
     def training(progress):
@@ -67,7 +73,7 @@ def test_training_workers_that_take_every_free_cpu_run(leave_free, tmp_path):
         (tmp_path / f"rank-{rank}").write_text(str(ray.available_resources().get("CPU", 0)))
 
     leave_free(1)
-    train_on_workers(training, 2, Location.of(tmp_path / "scratch"), lambda done: None)
+    two_workers.train(training, lambda done: None)
     assert [float(file.read_text()) for file in tmp_path.glob("rank-*")] == [0, 0]
 
 
@@ -76,10 +82,10 @@ def test_sharding_runs_on_half_a_cpu(leave_free, shard):
     assert shard().users == 600
 
 
-def test_with_no_cpu_free_both_say_what_they_need(leave_free, shard, tmp_path, monkeypatch):
+def test_with_no_cpu_free_both_say_what_they_need(leave_free, shard, two_workers, monkeypatch):
     monkeypatch.setattr(resources, "_RELEASE_SECONDS", 0)
     leave_free(0)
     with pytest.raises(DecocdrError, match=r"1 worker needs at least 0\.1 CPU.* has 0 free"):
         shard()
     with pytest.raises(DecocdrError, match=r"2 workers need at least 0\.2 CPU"):
-        train_on_workers(print, 2, Location.of(tmp_path / "scratch"), print)
+        two_workers.train(print, print)
