@@ -26,6 +26,8 @@ from decocdr_ray.simulation import Stage
 from decocdr_ray.storage import Location
 from decocdr_ray.summary import RunSummary
 
+_AS_READ = DataSettings(time_unit="s", float_ids=False, totals=())
+
 
 @dataclass(frozen=True)
 class Product(Method):
@@ -124,7 +126,7 @@ def fit_task(backend: Backend, task: Task, run: RunFolder, settings: Settings) -
         file = folder / f"{name}.parquet"
         file.write_table(table)
         files.append([file.path] if table.height else [])
-    logs = Logs(files[0], files[1], files[2], task.target, DataSettings(time_unit="s"))
+    logs = Logs(files[0], files[1], files[2], task.target, _AS_READ)
     summary = run_loop(backend, logs, run, settings, task.protocol.seed, silent)
     folder.delete()
     return summary

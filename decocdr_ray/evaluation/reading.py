@@ -8,11 +8,35 @@ from decocdr_ray.backend import Backend
 from decocdr_ray.data.counts import ShardSummary
 from decocdr_ray.data.events import device_side
 from decocdr_ray.data.logs import Logs
+from decocdr_ray.data.opening import open_source
+from decocdr_ray.data.rows import Kept, with_keys
+from decocdr_ray.data.schema import EVENT, Role
+from decocdr_ray.data.settings import DataSettings
+from decocdr_ray.data.tables import as_sources
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.evaluation.protocol import Protocol
-from decocdr_ray.evaluation.splits import natural_cut, split_events, split_of
+from decocdr_ray.evaluation.splits import PAIR, natural_cut, split_events, split_of
 from decocdr_ray.evaluation.task import Task
 from decocdr_ray.layout import SHARDS, RunFolder
+from decocdr_ray.storage import Location
+
+_TRUTH = Role("truth", tuple(PAIR))
+
+
+def read_truth(given: object, float_ids: bool | None, scratch: Location) -> pl.DataFrame | None:
+    """`user_id, item_id` from files or tables; None if none is given."""
+    sources = as_sources(given, _TRUTH.name, scratch)
+    reading = DataSettings(float_ids=float_ids)
+    files = (file for each in sources for file in open_source(each, _TRUTH, reading)[0])
+    batches = [rows.select(PAIR) for file in files for rows, _ in file.read(_whole_pairs)]
+    return pl.concat([EVENT.to_frame().select(PAIR), *batches]) if sources else None
+
+
+def _whole_pairs(batch: pl.DataFrame) -> Kept:
+    kept = with_keys(batch, _TRUTH)
+    if kept.dropped:
+        raise DecocdrError("has a row without a user_id or an item_id")
+    return kept
 
 
 def read_task(

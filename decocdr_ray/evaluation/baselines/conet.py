@@ -64,7 +64,7 @@ class _CrossNetwork(Network):
             torch.cat(torch.broadcast_tensors(user, item, 3 * user * item), dim=-1)
             for item in (self.items[domain](items + 1), self.items[1 - domain](partner + 1))
         )
-        layers = zip(self.towers[domain], self.towers[1 - domain], self.crossings, strict=True)  # type: ignore[arg-type]
+        layers = zip(self.towers[domain], self.towers[1 - domain], self.crossings, strict=True)  # type: ignore[call-overload]
         for ours, theirs, crossing in layers:
             own, other = (
                 (ours(own) + crossing(other)).relu(),

@@ -48,7 +48,8 @@ class _TargetNetwork(Network):
         self.sums = torch.from_numpy(data.target.sign() @ self.content.numpy())
         self.sizes = torch.from_numpy(data.target.getnnz(axis=1)).float()
         self.batches = Examples(data.target, data.matrix(task.events.filter(positive=False)))
-        self.examples, self.pool, self.people = len(self.batches), *data.target.shape[::-1]
+        self.examples = len(self.batches)
+        self.people, self.pool = len(data.user_ids), len(data.item_ids)
 
     def loss(self) -> Tensor:
         users, items, labels = self.batches.draw()

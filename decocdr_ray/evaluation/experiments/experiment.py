@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from decocdr_ray.config import Settings
 from decocdr_ray.evaluation import statistics
 from decocdr_ray.evaluation.method import Bench, Job
 from decocdr_ray.evaluation.results import Finding
@@ -57,12 +56,3 @@ class Experiment(ABC):
 
 def judged(found: statistics.Gain) -> str:
     return f"{statistics.in_words(found)}, {VERDICTS[found.verdict]}"
-
-
-def changed(settings: Settings, changes: dict[str, Any]) -> Settings:
-    """With other values for keys such as `feedback.rounds`."""
-    values = settings.model_dump()
-    for key, value in changes.items():
-        section, _, name = key.rpartition(".")
-        (values.setdefault(section, {}) if section else values)[name] = value
-    return Settings(**values)

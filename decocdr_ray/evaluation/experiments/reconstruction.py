@@ -45,9 +45,9 @@ class Reconstruction(Experiment, Job[Finding]):
         users = users.gather(luck(task.protocol.seed, users).arg_sort()[:_DEVICES])
         curves = []
         for _, cohort, slates in probe.devices(users, task.events):
-            own = shared.metacdr.sketch(cohort.seen.local.content)
+            own = shared.metacdr.sketch(torch.from_numpy(cohort.seen["local_content"]))
             offered = shared.metacdr.sketch(shared.space.views.unpack(slates.features["content"]))
-            for row, present in enumerate(cohort.seen.local.counts > 0):
+            for row, present in enumerate(torch.from_numpy(cohort.seen["local_counts"] > 0)):
                 items, negatives = own[row, present], offered[row, : slates.sizes[row]][:NEGATIVES]
                 if len(items) >= _FEWEST_ITEMS and len(negatives):
                     seed = task.protocol.seed + row

@@ -15,6 +15,7 @@ from decocdr_ray.evaluation.method import Bench, Job, Workers
 from decocdr_ray.evaluation.probe import Probe
 from decocdr_ray.evaluation.results import Chart, Finding
 from decocdr_ray.evaluation.splits import luck
+from decocdr_ray.models import graphs
 from decocdr_ray.models.closeness import kernels
 
 _SIZES = (5, 10, 20, 50, 100)
@@ -87,9 +88,13 @@ def _accuracies(
         scores = [
             reranking.score(shared, reranking.adapt(shared, cohort, bare), cohort, bare).scores
         ]
-        local, views = cohort.seen.local, shared.space.views
-        closeness = kernels(views, views.unpack(features["content"]), local.content).mean(-2)
-        nearest = torch.sort(closeness * local.present[..., None], dim=1, descending=True).values
+        local, views = graphs.tensors(cohort.seen), shared.space.views
+        closeness = kernels(views, views.unpack(features["content"]), local["local_content"]).mean(
+            -2
+        )
+        nearest = torch.sort(
+            closeness * (local["local_counts"] > 0)[..., None], dim=1, descending=True
+        ).values
         scores += [nearest[:, :count].sum(1).numpy() for count in _NEIGHBOURS]
         for row, (user, size) in enumerate(zip(ids, slates.sizes, strict=True)):
             hit = np.array([(user, item) in wanted for item in slates.item_ids[row, :size]], bool)

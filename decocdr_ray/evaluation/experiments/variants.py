@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from decocdr_ray import presets
 from decocdr_ray.evaluation.baselines.choice import slow_baselines
-from decocdr_ray.evaluation.experiments.experiment import Experiment, Outcomes, changed, judged
+from decocdr_ray.evaluation.checking import changed
+from decocdr_ray.evaluation.experiments.experiment import Experiment, Outcomes, judged
 from decocdr_ray.evaluation.method import Job
 from decocdr_ray.evaluation.product import Product
 from decocdr_ray.evaluation.results import Chart, Finding
@@ -59,6 +59,8 @@ class Recipe(Experiment):
     title = "The paper's own recipe"
 
     def jobs(self) -> list[Job[Any]]:
+        from decocdr_ray import presets  # type: ignore[attr-defined]
+
         kept = {name: getattr(self.settings, name) for name in ("data", "features", "cluster")}
         return [Product("paper's recipe", presets.paper().model_copy(update=kept))]
 

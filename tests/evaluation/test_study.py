@@ -1,0 +1,101 @@
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+from decocdr_ray import Run
+from decocdr_ray.backend import InProcess
+from decocdr_ray.data.logs import Logs
+from decocdr_ray.evaluation.experiments.names import EXPERIMENTS
+from decocdr_ray.evaluation.method import Alone
+from decocdr_ray.evaluation.metrics import per_user_metrics
+from decocdr_ray.evaluation.report import render_report
+from decocdr_ray.evaluation.study import run_study
+from decocdr_ray.layout import RunFolder
+from decocdr_ray.loop import run_loop
+from decocdr_ray.progress import silent
+from decocdr_ray.storage import Location
+
+
+def values(chart, series):
+    return [each.value for each in chart.series[series]]
+
+
+def test_the_answer_gives_the_gain_for_whom_and_its_price(study):
+    _, results = study
+    gain, slices, price, peers = results.answer
+    assert gain.startswith("Local data pays")
+    assert f"{results.methods['device'].slices['all'].ndcg.value:.4f}" in gain
+    assert all(f"{name} users" in slices for name in ("Cold", "Sparse", "Warm"))
+    assert "ε = 4 in all, for 1 randomized report" in price
+    assert "pooled ALS" in peers
+    assert list(results.experiments) == list(EXPERIMENTS)
+
+
+def test_a_variant_scores_as_a_whole_fit_with_its_settings_does(
+    study, small, quick_settings, tmp_path
+):
+    bench, results = study
+    feedback = bench.settings.feedback.model_copy(update={"slate_size": 20})
+    settings = bench.settings.model_copy(update={"feedback": feedback})
+    logs = Logs([str(small.events)], [str(small.items)], [], small.target)
+    run_loop(InProcess(), logs, RunFolder(Location.of(tmp_path)), settings, 0, silent)
+    lists = Run(tmp_path).recommend(bench.task.users)
+    expected = per_user_metrics(lists, pl.read_csv(small.truth, infer_schema=False))["ndcg"].mean()
+    assert results.methods["device, K = 20"].slices["all"].ndcg.value == pytest.approx(expected)
+
+
+def test_the_experiments_vary_what_they_name(study):
+    methods, found = study[1].methods, study[1].experiments
+    recalls = [methods[f"device, K = {k}"].slices["all"].slate_recall.value for k in (10, 20, 50)]
+    assert recalls[0] < recalls[1] < recalls[2]
+    assert methods["cloud, no report"].slices["all"].over_raw.difference.value == 0
+    assert methods["device, ε = 1"].details["epsilon"] == 1
+    assert methods["device, exact"].details["epsilon"] is None
+    naive = values(found["fig5"].charts[0], "NaiveRank")
+    assert naive[0] < naive[-1]
+    for name in ("MRM", "KNN"):
+        accuracies = values(found["table1"].charts[0], name)
+        assert 0.55 < accuracies[0] < accuracies[-1]
+    for name in ("GFE", "VAE"):
+        losses = values(found["fig4"].charts[0], name)
+        assert losses[-1] < losses[0] / 2
+    assert any("✔" in row[-1] for row in found["fig6"].tables[0].rows)
+    assert sum(values(found["fig8"].charts[0], "device")) == pytest.approx(1)
+
+
+def test_a_domain_of_strangers_events_brings_no_gain(study, bench_of, small):
+    bench, (_, data) = study[0], bench_of()
+    useful, useless = (bench.task.events.filter(domain=name) for name in small.local)
+    shuffled = useless.with_columns(pl.col("user_id").shuffle(0))
+    events = pl.concat([bench.task.events.filter(domain=small.target), useful, shuffled])
+    (bench.folder / "other").filesystem.create_dir((bench.folder / "other").path)
+    bench = replace(bench, task=replace(bench.task, events=events), folder=bench.folder / "other")
+    finding = run_study(bench, Alone(bench), data, ["domains"], False, silent("")).experiments[
+        "domains"
+    ]
+    assert f"by themselves: “{small.local[0]}”." in finding.text
+
+    without = replace(bench, task=bench.task.with_domains([small.local[1]]))
+    assert (
+        run_study(without, Alone(without), data, [], False, silent(""))
+        .answer[0]
+        .startswith("There is no gain")
+    )
+
+
+def test_a_log_of_one_domain_and_few_users_says_that_there_is_no_gain(bench_of):
+    rows = [(f"u{u}", f"i{(u + n) % 9}", "shop", n) for u in range(6) for n in range(5)]
+    bench, data = bench_of(
+        pl.DataFrame(rows, ["user_id", "item_id", "domain", "position"], orient="row")
+    )
+    results = run_study(bench, Alone(bench), data, list(EXPERIMENTS), False, silent(""))
+    assert results.answer[0].startswith("There is no gain, because the logs have no local domain")
+    assert "each user's order" in results.protocol
+    assert "Not run, for lack of a local domain: domains" in render_report(results)
+
+
+def test_domain_names_are_no_paths(study):
+    folder = study[0].folder
+    assert not (folder.parent / "x").exists() and not (folder / "x").exists()
+    assert "device, only ../x" in study[1].methods
