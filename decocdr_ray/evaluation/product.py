@@ -54,7 +54,7 @@ class Product(Method):
         backend = workers.backend(run)
         training = backend
         if self.follows or not self.name:
-            training = _SharingFirstStep(backend, run.cloud, bench.folder / "first-step", settings)
+            training = SharingFirstStep(backend, run.cloud, bench.folder / "first-step", settings)
         try:
             summary = fit_task(training, task, run, settings)
             probe = Probe(run, task.target, task.candidates)
@@ -132,7 +132,7 @@ def fit_task(backend: Backend, task: Task, run: RunFolder, settings: Settings) -
     return summary
 
 
-class _SharingFirstStep:
+class SharingFirstStep:
     """A backend that copies the first step if it has been kept, and otherwise keeps it."""
 
     def __init__(

@@ -29,7 +29,7 @@ def test_the_answer_gives_the_gain_for_whom_and_its_price(study):
     assert all(f"{name} users" in slices for name in ("Cold", "Sparse", "Warm"))
     assert "ε = 4 in all, for 1 randomized report" in price
     assert "pooled ALS" in peers
-    assert list(results.experiments) == list(EXPERIMENTS)
+    assert list(results.experiments) == [name for name in EXPERIMENTS if name != "recipe"]
 
 
 def test_a_variant_scores_as_a_whole_fit_with_its_settings_does(
