@@ -3,6 +3,7 @@ except for randomized reports and what is trained on them."""
 
 from dataclasses import dataclass
 
+from decocdr_ray.errors import DecocdrError
 from decocdr_ray.storage import Location
 
 # Users are spread over this many shards whatever the size of the logs: a count that followed
@@ -35,6 +36,21 @@ class CloudFolder:
     @property
     def signing_key(self) -> Location:
         return self.root / "signing.key"
+
+    @property
+    def state(self) -> Location:
+        """What an endpoint on one machine keeps for itself, such as its SQLite file."""
+        return self.root / "state"
+
+    @property
+    def incoming(self) -> Location:
+        """Other runs, left here to be published as versions of this one."""
+        return self.root / "incoming"
+
+    @property
+    def retraining(self) -> "CloudFolder":
+        """Exists while a retraining runs."""
+        return CloudFolder(self.root / "retraining")
 
     @property
     def episodes(self) -> Location:
@@ -77,6 +93,13 @@ class RunFolder:
     @property
     def cloud(self) -> CloudFolder:
         return CloudFolder(self.root / "cloud")
+
+    def fitted_cloud(self) -> CloudFolder:
+        if not self.cloud.root.is_folder():
+            raise DecocdrError(f"{self.root} is not a run: it has no cloud folder")
+        if not self.cloud.models.children():
+            raise DecocdrError(f"{self.root}: no model here; `decocdr fit` makes one")
+        return self.cloud
 
     @property
     def devices(self) -> DevicesFolder:

@@ -30,6 +30,7 @@ class Slates:
     item_ids: np.ndarray  # [users, k] of str
     scores: np.ndarray  # [users, k]
     features: np.ndarray  # [users, k] of `feature_layout`
+    features_version: str | None = None  # if they are packed for another version's device model
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.scores[self.filled]).all():
@@ -45,7 +46,7 @@ class Slates:
         ids, scores = self.item_ids[user, :size].tolist(), self.scores[user, :size].astype(float)
         return Slate(
             model_version=self.model_version,
-            features_version=self.model_version,
+            features_version=self.features_version or self.model_version,
             cold=bool(self.cold[user]),
             trust=self.trust,
             items=list(map(SlateItem, ids, scores.round(4).tolist(), features)),

@@ -1,4 +1,4 @@
-# One machine, reachable from that machine alone. docs/serving.md says how to start Ray for it.
+# One machine, reachable from that machine alone. docs/deployment.md says how to start Ray for it.
 #
 #   serve run serve_configs/local.yaml
 
@@ -11,6 +11,7 @@ controller_options:
     env_vars: # the proxies and the replicas inherit these
       RAY_SERVE_ENABLE_HA_PROXY: "1"
       RAY_SERVE_THROUGHPUT_OPTIMIZED: "1"
+      RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH: decocdr_ray.serving.ingress.middlewares
       RAY_SERVE_LOG_TO_STDERR: "1"
       RAY_SERVE_HAPROXY_LOG_TARGET: /dev/null
       RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S: "2" # Ray's 30 s make a redeploy slow

@@ -1,5 +1,6 @@
 # A cluster behind a load balancer that terminates TLS. Every node needs this package and must be
-# able to read the run's cloud/ folder. docs/serving.md lists the ports to keep closed.
+# able to read and write the run's cloud/ folder. Several nodes need a PostgreSQL, named in
+# $DECOCDR_DATABASE_URL when Ray starts on each. docs/deployment.md lists the ports to keep closed.
 #
 #   serve deploy serve_configs/production.yaml
 
@@ -8,13 +9,14 @@ proxy_location: EveryNode
 http_options:
   host: 0.0.0.0 # HAProxy reaches replicas on other nodes
   port: 8000
-  request_timeout_s: 10
+  request_timeout_s: 120 # a promotion loads the model before it answers
 
 controller_options:
   runtime_env:
     env_vars: # the proxies and the replicas inherit these
       RAY_SERVE_ENABLE_HA_PROXY: "1"
       RAY_SERVE_THROUGHPUT_OPTIMIZED: "1"
+      RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH: decocdr_ray.serving.ingress.middlewares
       RAY_SERVE_LOG_TO_STDERR: "1"
       RAY_SERVE_HAPROXY_LOG_TARGET: /dev/null # or a syslog address, for an access log
 
@@ -25,6 +27,7 @@ applications:
     # The run folder is $DECOCDR_RUN, as it was when Ray started, unless it is named here:
     # args:
     #   run: s3://bucket/runs/current
+    #   include_seen: false # and any other setting of docs/serving.md
     deployments:
       - name: Endpoint
         ray_actor_options:

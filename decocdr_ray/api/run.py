@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,16 +19,19 @@ if TYPE_CHECKING:
     import polars as pl
 
     from decocdr_ray.backend import Backend
+    from decocdr_ray.config import Settings
+    from decocdr_ray.serving.operating import Operator
     from decocdr_ray.simulation import Simulator, Stage
     from decocdr_ray.summary import RunSummary
 
 STAGES: tuple[Stage, ...] = ("raw", "cloud", "device")
 # Up to here, starting Ray takes longer than it saves.
 _USERS_WITHOUT_RAY = 20_000
+_DAY = timedelta(days=1)
 
 
 class Run:
-    """A finished run. `serve` and `token` need only its `cloud/` folder."""
+    """A finished run. All but `summary` and `recommend` need only its `cloud/` folder."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = os.fspath(path)
@@ -69,29 +73,92 @@ class Run:
 
     @contextmanager
     def serve(
-        self, *, host: str = "127.0.0.1", port: int = 8000, address: str | None = None
+        self,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 8000,
+        metrics_port: int | None = None,
+        address: str | None = None,
+        **settings: object,
     ) -> Iterator[str]:
-        """Serve inside the block. Yields the base URL once the endpoint answers."""
+        """Serve inside the block. Yields the base URL once the endpoint answers.
+
+        `settings` are those of `ServingSettings`.
+        """
         from decocdr_ray.serving.server import serve
+        from decocdr_ray.serving.settings import ServingSettings
 
         with (
             ray_log() as log,
-            serve(self.path, host=host, port=port, address=address, log=log) as url,
+            serve(
+                self.path,
+                ServingSettings.of(settings),
+                host=host,
+                port=port,
+                metrics_port=metrics_port,
+                address=address,
+                log=log,
+            ) as url,
         ):
             yield url
 
-    def token(self, user: str) -> str:
+    @contextmanager
+    def operate(self, database: str | None = None) -> Iterator[Operator]:
+        """Versions, experiments, keys and users' data, whether or not an endpoint is running.
+
+        `database` is the endpoint's: by default $DECOCDR_DATABASE_URL, or the run's SQLite file.
+        """
+        from decocdr_ray.serving.operating import Operator
+        from decocdr_ray.serving.settings import ServingSettings
+        from decocdr_ray.serving.store.database import Database
+
+        cloud = self._folder.fitted_cloud()
+        with closing(Database(cloud, ServingSettings.of({"database": database}))) as opened:
+            yield Operator(cloud, opened)
+
+    def retrain(
+        self,
+        *,
+        settings: Settings | None = None,
+        seed: int = 0,
+        promote: bool = False,
+        database: str | None = None,
+        address: str | None = None,
+        stages: Stages = silent,
+    ) -> str:
+        """Train on the logs and the endpoint's feedback, and return the published version.
+
+        The settings are by default those of the fit, if `run.json` is at hand.
+        """
+        from decocdr_ray.config import Settings
+        from decocdr_ray.distributed.backend import OnRay
+        from decocdr_ray.distributed.runtime import ray_session
+        from decocdr_ray.serving.retraining import retrain
+
+        if not 0 <= seed < 2**63:
+            raise DecocdrError(f"the seed must be from 0 to 2**63 - 1, not {seed}")
+        fitted = self.summary.settings if self._folder.summary.exists() else {}
+        settings = settings or Settings.model_validate(fitted)
+        with self.operate(database) as operator, ray_log() as log:
+            with ray_session(address, log=log):
+                backend = OnRay(RunFolder(operator.cloud.retraining.root), settings.cluster)
+                version = retrain(operator, backend.train, settings, seed, stages)
+            if promote:
+                operator.promote(version)
+        return version
+
+    def token(self, user: str, lifetime: timedelta = _DAY) -> str:
         """A bearer token that acts for this user only."""
         from decocdr_ray.serving.tokens import mint_token
 
         if not (isinstance(user, str) and user):
             raise DecocdrError("a user token needs a user id")
-        return mint_token(self._folder.cloud, user)
+        return mint_token(self._folder.cloud, user, lifetime=lifetime)
 
-    def admin_token(self) -> str:
+    def admin_token(self, lifetime: timedelta = _DAY) -> str:
         from decocdr_ray.serving.tokens import mint_token
 
-        return mint_token(self._folder.cloud, None)
+        return mint_token(self._folder.cloud, None, lifetime=lifetime)
 
     @cached_property
     def _simulator(self) -> Simulator:

@@ -1,5 +1,8 @@
 """What the provider knows about its items at one moment."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,3 +28,9 @@ class Pool:
 
     def content(self, rows: np.ndarray) -> Tensor:
         return self.views.unpack(self.packed[rows])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    def with_arrays(self, arrays: Mapping[str, np.ndarray]) -> Pool:
+        return Pool(**{**vars(self), **arrays})

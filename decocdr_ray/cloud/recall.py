@@ -8,31 +8,39 @@ from torch import Tensor
 
 from decocdr_ray.cloud.audience import Audience
 from decocdr_ray.cloud.model import Model
-from decocdr_ray.cloud.users import Users
+from decocdr_ray.cloud.retrieval import Scope, Shelf
+from decocdr_ray.cloud.users import Known, Users
 from decocdr_ray.slates import Slates
 
 
 class Recaller:
-    def __init__(self, model: Model, version: str) -> None:
+    def __init__(self, model: Model, version: str, item_ids: np.ndarray | None = None) -> None:
+        """`item_ids` stands in for the model's, once items have been added to its pool."""
         self.model, self.version = model, version
-        self._item_ids = model.item_ids.to_numpy()
+        self.item_ids = model.item_ids.to_numpy() if item_ids is None else item_ids
         self._layout = model.shared.feature_layout
 
-    @torch.inference_mode()
     def recall(self, users: Users, user_ids: Sequence[str], k: int | np.ndarray) -> Slates:
-        """Each user's best min(k, unseen) items: retrieval, subnetwork A, then subnetwork B."""
+        """Each user's best min(k, unseen) items."""
+        known, everything = users.known(user_ids), Shelf(self.model.retriever.by_appeal)
+        scopes = [Scope(everything, history.items) for history in known.histories]
+        return self.recall_within(scopes, known, k)
+
+    @torch.inference_mode()
+    def recall_within(self, scopes: Sequence[Scope], known: Known, k: int | np.ndarray) -> Slates:
+        """Retrieval, subnetwork A, then subnetwork B."""
         model, pool = self.model, self.model.pool
         audience = Audience(
             pool,
             model.first_step.users,
-            users.histories(user_ids),
-            users.profiles.of(user_ids),
+            known.histories,
+            known.profiles,
             now=1.0 if model.description.clock.kind == "time" else None,
         )
-        posteriors = self._posteriors(users.evidence.of(user_ids))
-        sizes = np.broadcast_to(k, len(user_ids))
+        posteriors = self._posteriors(known.evidence)
+        sizes = np.broadcast_to(k, len(scopes))
         rows, real = model.retriever.retrieve(
-            audience, model.description.candidates, sizes, posteriors.numpy()
+            audience, model.description.candidates, sizes, posteriors.numpy(), scopes
         )
         content = pool.content(rows)
         raw = model.first_step.ranker(audience.features(rows, content))
@@ -54,7 +62,7 @@ class Recaller:
             trust=round(float(model.second_step.trust), 4),
             cold=audience.known == 0,
             sizes=np.minimum(sizes, real.sum(axis=1)),
-            item_ids=self._item_ids[rows],
+            item_ids=self.item_ids[rows],
             scores=scores.numpy()[best],
             features=features,
         )

@@ -1,6 +1,8 @@
 """Narrows the pool to the few hundred candidates that the ranking networks score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import faiss
 import numpy as np
@@ -13,6 +15,37 @@ TOWER_SHARE = 0.4
 _NEIGHBOUR_SHARE = 0.25
 _LOOKALIKE_SHARE = 0.2
 STEERED_SHARE = 0.5  # comes on top, for a user who has reported
+_REPEAT_SHARE = 0.25  # for the user's own items, where they may come again
+
+
+class Shortlist(NamedTuple):
+    """Items that the index would miss, few enough to search exactly."""
+
+    rows: np.ndarray
+    vectors: np.ndarray
+    share: float  # of the candidates
+
+    def nearest(self, vector: np.ndarray, budget: int) -> np.ndarray:
+        count = max(1, int(budget * self.share))
+        if len(self.rows) <= count:
+            return self.rows
+        return self.rows[np.argpartition(self.vectors @ -vector, count)[:count]]
+
+
+class Shelf(NamedTuple):
+    """The items that are visible and pass some filters."""
+
+    by_appeal: np.ndarray
+    allowed: np.ndarray | None = None  # per row of the pool; None allows all
+    shortlists: Sequence[Shortlist] = ()
+
+
+class Scope(NamedTuple):
+    """What one request may be given."""
+
+    shelf: Shelf
+    barred: np.ndarray
+    repeats: bool = False
 
 
 def item_keys(vectors: np.ndarray, appeal: np.ndarray) -> np.ndarray:
@@ -44,20 +77,29 @@ class Retriever:
     by_region: np.ndarray  # [QUESTIONS, regions, rows]: the same within a region; -1 pads
 
     def retrieve(
-        self, audience: Audience, budget: int, sizes: np.ndarray, posteriors: np.ndarray
+        self,
+        audience: Audience,
+        budget: int,
+        sizes: np.ndarray,
+        posteriors: np.ndarray,
+        scopes: Sequence[Scope],
     ) -> tuple[np.ndarray, np.ndarray]:
-        """[users, width] unseen candidates, at least `sizes` if so many exist, and which are real.
-
-        `posteriors` is zero for a user who has not reported.
-        """
-        lists = []
+        """[users, width] candidates in scope, at least `sizes` if so many exist, and which are
+        real. `posteriors` is zero for a user who has not reported."""
+        lists, vectors = [], audience.vectors.numpy()
         for user, personal in enumerate(personal_candidates(audience, self.index, budget)):
-            seen, wanted = audience.histories[user].items, max(budget, sizes[user])
-            rows = np.concatenate([personal, self.by_appeal[: wanted + len(seen)]])
-            rows = _first_unseen(rows, seen)[:wanted]
+            scope, wanted = scopes[user], max(budget, sizes[user])
+            repeats = int(budget * _REPEAT_SHARE) if scope.repeats else 0
+            sources = [
+                audience.histories[user].items[:repeats],
+                *(short.nearest(vectors[user], budget) for short in scope.shelf.shortlists),
+                personal,
+                scope.shelf.by_appeal[: wanted + len(scope.barred)],
+            ]
+            rows = _first_in_scope(np.concatenate(sources), scope)[:wanted]
             if posteriors[user].any():
                 steered = self._steered(posteriors[user], int(budget * STEERED_SHARE))
-                rows = _first_unseen(np.concatenate([rows, steered]), seen)
+                rows = _first_in_scope(np.concatenate([rows, steered]), scope)
             lists.append(rows)
         lengths = np.array([len(rows) for rows in lists])
         real = np.arange(max(lengths.max(), 1)) < lengths[:, None]
@@ -72,7 +114,10 @@ class Retriever:
         return rows[rows >= 0]
 
 
-def _first_unseen(rows: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """`rows` in their order, once each, without `seen`."""
-    _, first = np.unique(np.concatenate([seen, rows]), return_index=True)
-    return rows[np.sort(first[first >= len(seen)]) - len(seen)]
+def _first_in_scope(rows: np.ndarray, scope: Scope) -> np.ndarray:
+    """The `rows` that may be given, in their order and once each."""
+    if scope.shelf.allowed is not None:
+        rows = rows[scope.shelf.allowed[rows]]
+    barred = len(scope.barred)
+    _, first = np.unique(np.concatenate([scope.barred, rows]), return_index=True)
+    return rows[np.sort(first[first >= barred]) - barred]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -25,6 +26,22 @@ _REPORT_COLUMNS = {
 }
 
 
+class Known(NamedTuple):
+    """A batch of users, as a recall needs them."""
+
+    histories: list[History]
+    profiles: Tensor
+    evidence: Tensor
+
+
+class Lately(NamedTuple):
+    """What one user has told the endpoint."""
+
+    erasures: int = 0  # after one, nothing from the training logs counts any more
+    used: Sequence[tuple[str, int, float]] = ()  # item id, events, last time; the newest first
+    reports: Sequence[tuple[str, Report]] = ()  # each with the version whose regions it is about
+
+
 def _numbered(user_ids: pl.Series) -> dict[str, int]:
     return {user_id: number for number, user_id in enumerate(user_ids)}
 
@@ -42,7 +59,10 @@ class Profiles:
 
 
 class Evidence:
-    """Each user's reports, summed into a log-likelihood per question and true answer."""
+    """Each user's reports, summed into a log-likelihood per question and true answer.
+
+    Reports about another model's regions come with the column `likelihood`, already translated.
+    """
 
     def __init__(self, reports: pl.DataFrame, answers: int) -> None:
         self._rows = _numbered(reports["user_id"].unique(maintain_order=True))
@@ -51,6 +71,8 @@ class Evidence:
         likelihoods = log_likelihood(
             reports["answer"].to_numpy(), reports["epsilon"].to_numpy(), answers
         )
+        if "likelihood" in reports.columns:
+            likelihoods = reports["likelihood"].to_numpy()
         np.add.at(self._sums, (users, reports["question"].to_numpy()), likelihoods)
 
     def of(self, user_ids: Iterable[str]) -> Tensor:
@@ -67,6 +89,11 @@ class Users:
         rows = map(self._rows.get, user_ids)
         return [History.empty() if row is None else self._histories[row] for row in rows]
 
+    def known(self, user_ids: Sequence[str]) -> Known:
+        return Known(
+            self.histories(user_ids), self.profiles.of(user_ids), self.evidence.of(user_ids)
+        )
+
 
 def report_table(reports: Mapping[str, Report]) -> pl.DataFrame:
     rows = [(user_id, *msgspec.structs.astuple(report)) for user_id, report in reports.items()]
@@ -76,4 +103,4 @@ def report_table(reports: Mapping[str, Report]) -> pl.DataFrame:
 def read_simulated_reports(cloud: CloudFolder, shards: Iterable[int]) -> pl.DataFrame:
     files = (file for shard in shards for file in cloud.simulated_reports(shard).children())
     tables = (file.read_table() for file in files if file.name.endswith(".parquet"))
-    return pl.concat([report_table({}), *tables])
+    return pl.concat([report_table({}), *tables], how="diagonal")

@@ -7,6 +7,7 @@ version appears whole or not at all, and versions share the files that did not c
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
+from typing import Literal
 
 import msgspec
 
@@ -16,28 +17,44 @@ from decocdr_ray.storage import Location
 
 FORMAT = 1
 FIRST_VERSION = "v1"
+ITEMS_FILE = "items.parquet"  # in a version that has other items than the run began with
+
+Origin = Literal["fit", "retrained", "imported"]
 
 
 class _Manifest(msgspec.Struct):
     format: int
     files: dict[str, str] = {}
+    origin: Origin = "fit"
+
+
+def version_names(cloud: CloudFolder) -> list[str]:
+    """The oldest first."""
+    matches = (re.fullmatch(r"v(\d+)\.json", file.name) for file in cloud.models.children())
+    return [f"v{number}" for number in sorted(int(match[1]) for match in matches if match)]
 
 
 def newest_version(cloud: CloudFolder) -> str:
-    number = _newest_number(cloud)
-    if not number:
-        raise DecocdrError(f"{cloud.root.parent}: no model here; `decocdr fit` makes one")
-    return f"v{number}"
+    """The last one that `fit` made. Later ones are used only where they have been promoted."""
+    for version in reversed(version_names(cloud)):
+        if _read_manifest(cloud, version).origin == "fit":
+            return version
+    raise DecocdrError(f"{cloud.root.parent}: no model here; `decocdr fit` makes one")
 
 
-def publish(cloud: CloudFolder, files: Mapping[str, bytes], based_on: str | None = None) -> str:
+def publish(
+    cloud: CloudFolder,
+    files: Mapping[str, bytes],
+    based_on: str | None = None,
+    origin: Origin = "fit",
+) -> str:
     """Store a new version: `files`, and every other file of `based_on`."""
     digests = _read_manifest(cloud, based_on).files if based_on else {}
     for name, content in files.items():
         digests[name] = hashlib.sha256(content).hexdigest()
         _stored(cloud, name, digests[name]).write_bytes(content)
-    version = f"v{_newest_number(cloud) + 1}"
-    manifest = msgspec.json.format(msgspec.json.encode(_Manifest(FORMAT, digests)))
+    version = f"v{max((int(name[1:]) for name in version_names(cloud)), default=0) + 1}"
+    manifest = msgspec.json.format(msgspec.json.encode(_Manifest(FORMAT, digests, origin)))
     (cloud.models / f"{version}.json").write_bytes(manifest)
     return version
 
@@ -46,25 +63,21 @@ class VersionFiles(Mapping[str, bytes]):
     """A version's files, each read and checked when it is asked for."""
 
     def __init__(self, cloud: CloudFolder, version: str) -> None:
-        self._cloud, self._digests = cloud, _read_manifest(cloud, version).files
+        manifest = _read_manifest(cloud, version)
+        self._cloud, self.digests, self.origin = cloud, manifest.files, manifest.origin
 
     def __getitem__(self, name: str) -> bytes:
-        file = _stored(self._cloud, name, self._digests[name])
+        file = _stored(self._cloud, name, self.digests[name])
         content = file.read_bytes() if file.exists() else b""
-        if hashlib.sha256(content).hexdigest() != self._digests[name]:
+        if hashlib.sha256(content).hexdigest() != self.digests[name]:
             raise DecocdrError(f"{file}: this model file is missing or damaged")
         return content
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._digests)
+        return iter(self.digests)
 
     def __len__(self) -> int:
-        return len(self._digests)
-
-
-def _newest_number(cloud: CloudFolder) -> int:
-    matches = (re.fullmatch(r"v(\d+)\.json", file.name) for file in cloud.models.children())
-    return max((int(match[1]) for match in matches if match), default=0)
+        return len(self.digests)
 
 
 def _stored(cloud: CloudFolder, name: str, digest: str) -> Location:

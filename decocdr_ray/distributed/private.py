@@ -7,6 +7,7 @@ import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import ray
@@ -21,6 +22,14 @@ from decocdr_ray.distributed import overrides
 _LONGEST_PARENT_FOLDER = 20
 
 
+@dataclass(frozen=True)
+class Exporter:
+    """Where Prometheus finds a private Ray's metrics, and Ray's token, which it needs there."""
+
+    port: int
+    token: str = field(repr=False)
+
+
 @contextmanager
 def short_lived_folder() -> Iterator[Path]:
     """A folder that only its owner can read, with a path short enough for Unix sockets."""
@@ -33,13 +42,13 @@ def short_lived_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def private_ray() -> Iterator[None]:
+def private_ray(exporter: Exporter | None = None) -> Iterator[None]:
     """Start a one-node Ray and connect this process to it."""
     with ExitStack() as on:
         folder = on.enter_context(short_lived_folder())
         token = folder / "token"
         token.touch(0o600)
-        token.write_text(secrets.token_hex(32))
+        token.write_text(exporter.token if exporter else secrets.token_hex(32))
 
         # Ray keeps the first token that it saw in a process, until it is told to look again.
         on.callback(reset_auth_token_state)
@@ -50,7 +59,8 @@ def private_ray() -> Iterator[None]:
 
         others = set(psutil.Process().children())
         try:
-            _start(folder / "r")  # Ray opens its own folder to everyone, so it gets an inner one
+            # Ray opens its own folder to everyone, so it gets an inner one.
+            _start(folder / "r", exporter.port if exporter else None)
         finally:  # an interrupted start leaves processes that Ray itself has lost track of
             on.callback(_stop, set(psutil.Process().children()) - others)
         on.enter_context(_lean_trainers())
@@ -69,7 +79,7 @@ def _safe_variables(token: Path) -> dict[str, str | None]:
     }
 
 
-def _start(folder: Path) -> None:
+def _start(folder: Path, metrics_port: int | None) -> None:
     # Even without a dashboard Ray starts the dashboard's process, for usage statistics alone.
     # With those off, it still asks three clouds' metadata addresses where it is. There is no
     # switch for that, so the process is left out. One node needs no autoscaler either.
@@ -77,7 +87,12 @@ def _start(folder: Path) -> None:
         overrides.attribute(Node, "start_api_server", lambda *_, **__: None),
         overrides.attribute(Node, "start_monitor", lambda *_, **__: None),
     ):
-        ray.init(address="local", include_dashboard=False, _temp_dir=str(folder))
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            _temp_dir=str(folder),
+            _metrics_export_port=metrics_port,
+        )
 
 
 @contextmanager

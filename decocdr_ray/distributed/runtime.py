@@ -13,7 +13,7 @@ from ray._private import ray_constants
 from ray.exceptions import AuthenticationError
 
 from decocdr_ray.distributed import overrides
-from decocdr_ray.distributed.private import private_ray
+from decocdr_ray.distributed.private import Exporter, private_ray
 from decocdr_ray.distributed.quiet import ray_output_to
 from decocdr_ray.errors import DecocdrError
 
@@ -27,7 +27,9 @@ _CONNECT_TIMEOUT_S = 10
 
 
 @contextmanager
-def ray_session(address: str | None = None, *, log: Path) -> Iterator[None]:
+def ray_session(
+    address: str | None = None, *, log: Path, exporter: Exporter | None = None
+) -> Iterator[None]:
     """Have Ray ready inside the block, with its output appended to `log`.
 
     A Ray that this process is connected to already is used and left running. Otherwise this
@@ -35,6 +37,8 @@ def ray_session(address: str | None = None, *, log: Path) -> Iterator[None]:
     address "local" asks for a private Ray even if the variable is set.
     """
     address = address or os.environ.get("RAY_ADDRESS")
+    if exporter and (ray.is_initialized() or address not in (None, "", "local")):
+        raise DecocdrError("a running cluster has its metrics port from `ray start`")
     tuning = {name: os.environ.get(name, value) for name, value in _TUNING.items()}
     with ExitStack() as on:
         on.enter_context(overrides.variables(tuning))
@@ -47,7 +51,7 @@ def ray_session(address: str | None = None, *, log: Path) -> Iterator[None]:
                 overrides.attribute(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
             )
             if address in (None, "", "local"):
-                on.enter_context(private_ray())
+                on.enter_context(private_ray(exporter))
             else:
                 on.enter_context(_connection(str(address)))
             # Again: connecting has put a native handler in front, which prints a stack dump.

@@ -1,7 +1,7 @@
 """Answers the requests that are waiting in one call, and never waits for more."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
 Question = TypeVar("Question")
@@ -13,47 +13,50 @@ _GATHERING_TURNS = 6
 
 
 class Batcher(Generic[Question, Answer]):
-    """Calls `answer` on the event loop: a thread would only fight the loop for the GIL.
-
-    While one batch is being answered, the next one builds up in the sockets.
-    """
+    """One batch is answered at a time, and meanwhile the next one builds up."""
 
     def __init__(
-        self, answer: Callable[[Sequence[Question]], Sequence[Answer]], *, largest: int
+        self,
+        answer: Callable[[Sequence[Question]], Awaitable[Sequence[Answer]]],
+        *,
+        largest: int,
+        outage: type[Exception],
     ) -> None:
-        self._answer = answer
-        self._largest = largest
+        """An `outage` is nobody's fault, and fails all who wait at once."""
+        self._answer, self._largest, self._outage = answer, largest, outage
         self._waiting: list[tuple[Question, asyncio.Future[Answer]]] = []
+        self._worker: asyncio.Task[None] | None = None
 
     async def ask(self, question: Question) -> Answer:
-        loop = asyncio.get_running_loop()
-        reply: asyncio.Future[Answer] = loop.create_future()
-        if not self._waiting:
-            loop.call_soon(self._gather, _GATHERING_TURNS)
+        reply: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._waiting.append((question, reply))
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
         return await reply
 
-    def _gather(self, turns: int) -> None:
-        loop = asyncio.get_running_loop()
-        if turns and len(self._waiting) < self._largest:
-            loop.call_soon(self._gather, turns - 1)
-            return
-        batch, self._waiting = self._waiting[: self._largest], self._waiting[self._largest :]
-        if self._waiting:
-            loop.call_soon(self._gather, _GATHERING_TURNS)
-        if wanted := [(question, reply) for question, reply in batch if not reply.cancelled()]:
-            self._resolve(wanted)
+    async def _work(self) -> None:
+        while self._waiting:
+            for _ in range(_GATHERING_TURNS):
+                await asyncio.sleep(0)
+            batch, self._waiting = self._waiting[: self._largest], self._waiting[self._largest :]
+            await self._resolve(batch)
 
-    def _resolve(self, batch: list[tuple[Question, asyncio.Future[Answer]]]) -> None:
+    async def _resolve(self, batch: list[tuple[Question, asyncio.Future[Answer]]]) -> None:
+        if not (batch := [(question, reply) for question, reply in batch if not reply.done()]):
+            return
         try:
-            answers = self._answer([question for question, _ in batch])
+            answers = await self._answer([question for question, _ in batch])
             pairs = list(zip(batch, answers, strict=True))
         except Exception as error:
-            if len(batch) == 1:
-                batch[0][1].set_exception(error)
-            else:  # one by one, so that only the culprit fails
+            if isinstance(error, self._outage):
+                batch, self._waiting = batch + self._waiting, []
+            elif len(batch) > 1:  # one by one, so that only the culprit fails
                 for entry in batch:
-                    self._resolve([entry])
+                    await self._resolve([entry])
+            for _, reply in batch:
+                if not reply.done():
+                    reply.set_exception(error)
         else:
             for (_, reply), answer in pairs:
-                reply.set_result(answer)
+                if not reply.done():
+                    reply.set_result(answer)

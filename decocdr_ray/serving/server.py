@@ -1,6 +1,7 @@
 """Runs the endpoint for as long as a block of code lasts."""
 
 import re
+import secrets
 import socket
 import time
 from collections.abc import Iterator
@@ -11,10 +12,14 @@ from pathlib import Path
 import ray
 import ray.serve
 
-from decocdr_ray.distributed.private import short_lived_folder
+from decocdr_ray.distributed.private import Exporter, short_lived_folder
 from decocdr_ray.distributed.runtime import ray_session
 from decocdr_ray.errors import DecocdrError
-from decocdr_ray.serving.app import SERVE_VARIABLES, application, servable
+from decocdr_ray.layout import CloudFolder
+from decocdr_ray.serving.app import SERVE_VARIABLES, application, check_nodes, servable
+from decocdr_ray.serving.settings import ServingSettings
+from decocdr_ray.serving.signing import write_secret
+from decocdr_ray.serving.store.database import Database
 
 _LOOPBACK, _EVERYWHERE = "127.0.0.1", "0.0.0.0"
 _HEALTH_TIMEOUT_S = 60
@@ -22,27 +27,42 @@ _HEALTH_TIMEOUT_S = 60
 
 @contextmanager
 def serve(
-    run: str, *, host: str = _LOOPBACK, port: int = 8000, address: str | None = None, log: Path
+    run: str,
+    settings: ServingSettings | None = None,
+    *,
+    host: str = _LOOPBACK,
+    port: int = 8000,
+    metrics_port: int | None = None,
+    address: str | None = None,
+    log: Path,
 ) -> Iterator[str]:
     """Serve a run, and yield the base URL once it answers. Port 0 stands for any free port."""
-    cloud = servable(run)
+    settings = settings or ServingSettings()
+    cloud = servable(run, settings)
     host = _LOOPBACK if host == "localhost" else host
     if host not in (_LOOPBACK, _EVERYWHERE):
         # Replicas bind the same host, and HAProxy looks for them on loopback.
         raise DecocdrError(f"cannot serve on {host}: the host is {_LOOPBACK} or {_EVERYWHERE}")
     (port,) = _free_ports(host, port)
 
-    with short_lived_folder() as folder, ray_session(address, log=log), ExitStack() as on_exit:
-        _check_cluster(host)
+    exporter = None if metrics_port is None else _exporter(cloud, metrics_port)
+    Database(cloud, settings).close()  # a wrong URL is told at once
+
+    with (
+        short_lived_folder() as folder,
+        ray_session(address, log=log, exporter=exporter),
+        ExitStack() as on_exit,
+    ):
+        check_nodes(cloud, settings)
+        _check_cluster(host, settings)
         on_exit.callback(ray.serve.shutdown)
         variables = SERVE_VARIABLES | _local_variables(folder)
-        cores = int(ray.cluster_resources().get("CPU", 0))
         try:
             ray.serve.start(
                 http_options={"host": host, "port": port},
                 controller_options={"runtime_env": {"env_vars": variables}},
             )
-            ray.serve.run(application(cloud, max_replicas=max(cores, 1)), name="decocdr")
+            ray.serve.run(application(cloud, settings), name="decocdr")
         except (RuntimeError, TimeoutError) as error:
             raise DecocdrError(f"cannot serve: {_cause(error)} (see {log})") from error
 
@@ -69,7 +89,17 @@ def _free_ports(host: str, *wanted: int) -> list[int]:
         return ports
 
 
-def _check_cluster(host: str) -> None:
+def _exporter(cloud: CloudFolder, port: int) -> Exporter:
+    """Ray's exporter wants Ray's token, so Prometheus needs one that outlasts a restart."""
+    token = cloud.state / "ray.token"
+    if not token.exists():
+        write_secret(token, secrets.token_hex(32).encode())
+    return Exporter(_free_ports(_LOOPBACK, port)[0], token.read_bytes().decode())
+
+
+def _check_cluster(host: str, settings: ServingSettings) -> None:
+    if 0 < (cpus := ray.cluster_resources().get("CPU", 0)) < settings.min_replicas:
+        raise DecocdrError(f"{settings.min_replicas} replicas need a CPU each, of {cpus:g}")
     if ray.serve.status().proxies:  # its settings would win, and leaving would shut it down
         raise DecocdrError("Ray Serve already runs on this cluster: use `serve deploy` there")
     if host == _LOOPBACK and sum(node["Alive"] for node in ray.nodes()) > 1:

@@ -1,45 +1,99 @@
-"""The run's secret, and the keys that are derived from it."""
+"""The run's secrets. The newest signs; earlier ones go on verifying, so rotation stops nothing."""
+
+from __future__ import annotations
 
 import hmac
 import os
 import secrets
+import time
 from pathlib import Path
 
+import msgspec
+from msgspec import Struct
 from pyarrow import fs
 
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import CloudFolder
+from decocdr_ray.storage import Location
 
+FORMAT = 1
 _SECRET_BYTES = 32
 
 
-def create_signing_key(cloud: CloudFolder) -> None:
-    """Give the run a random secret. One that it has is kept, and so its tokens stay valid."""
-    file = cloud.signing_key
-    if file.exists():
-        return
-    secret = secrets.token_hex(_SECRET_BYTES).encode()
-    if not isinstance(file.filesystem, fs.LocalFileSystem):
-        file.write_bytes(secret)
-        return
-
-    draft = Path(file.draft().path)
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    # The mode is given at creation: whoever opened the file before a chmod could go on reading.
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as output:
-        output.write(secret)
-    draft.replace(file.path)
+class UnknownKey(DecocdrError):
+    """Signed with a key that this process has not read, perhaps because it is brand new."""
 
 
-def derived_key(cloud: CloudFolder, purpose: str) -> bytes:
-    """Each purpose has its own key, so what was signed for one never passes for another."""
+class Key(Struct, frozen=True):
+    id: str
+    secret: bytes
+    created: int  # Unix time
+    retired: bool = False  # verifies no token, but still the slate ids of queued feedback
+
+    def __repr__(self) -> str:
+        return f"Key({self.id})"
+
+    @classmethod
+    def new(cls) -> Key:
+        return cls(secrets.token_hex(4), secrets.token_bytes(_SECRET_BYTES), int(time.time()))
+
+    def derived(self, purpose: str) -> bytes:
+        """Each purpose has its own key, so what was signed for one never passes for another."""
+        return hmac.digest(self.secret, purpose.encode(), "sha256")
+
+
+class _KeyFile(Struct):
+    format: int
+    keys: list[Key]
+
+
+def read_keys(cloud: CloudFolder) -> list[Key]:
+    """The newest first."""
     file = cloud.signing_key
     try:
-        secret = file.read_bytes().strip()
+        content = msgspec.json.decode(file.read_bytes(), type=_KeyFile)
     except (FileNotFoundError, NotADirectoryError):
         raise DecocdrError(f"no signing key at {file}: is this the folder of a fit?") from None
     except OSError as error:
         raise DecocdrError(f"cannot read the signing key at {file}: {error.strerror}") from None
-    if len(secret) < _SECRET_BYTES:
+    except msgspec.DecodeError:
+        raise DecocdrError(f"the signing key at {file} is damaged") from None
+    if content.format != FORMAT:
+        raise DecocdrError(f"{file}: format {content.format} needs a newer decocdr-ray")
+    if min((len(key.secret) for key in content.keys), default=0) < _SECRET_BYTES:
         raise DecocdrError(f"the signing key at {file} has fewer than {_SECRET_BYTES} bytes")
-    return hmac.digest(secret, purpose.encode(), "sha256")
+    return content.keys
+
+
+def create_signing_key(cloud: CloudFolder) -> None:
+    """Give the run a random secret. One that it has is kept, and so its tokens stay valid."""
+    if not cloud.signing_key.exists():
+        _write_keys(cloud, [Key.new()])
+
+
+def rotate_keys(cloud: CloudFolder) -> None:
+    _write_keys(cloud, [Key.new(), *read_keys(cloud)])
+
+
+def retire_keys(cloud: CloudFolder) -> None:
+    """End every token that was signed before the last rotation."""
+    newest, *earlier = read_keys(cloud)
+    _write_keys(cloud, [newest, *(msgspec.structs.replace(key, retired=True) for key in earlier)])
+
+
+def write_secret(file: Location, content: bytes) -> None:
+    if not isinstance(file.filesystem, fs.LocalFileSystem):
+        file.write_bytes(content)
+        return
+    draft = Path(file.draft().path)
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    # The mode is given at creation: whoever opened the file before a chmod could go on reading.
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as output:
+        output.write(content)
+        output.flush()
+        os.fsync(output.fileno())
+    draft.replace(file.path)
+
+
+def _write_keys(cloud: CloudFolder, keys: list[Key]) -> None:
+    write_secret(cloud.signing_key, msgspec.json.encode(_KeyFile(FORMAT, keys)))

@@ -56,8 +56,10 @@ def test_the_builder_names_what_is_wrong_with_its_arguments(monkeypatch):
     monkeypatch.delenv("DECOCDR_RUN", raising=False)
     with pytest.raises(DecocdrError, match="DECOCDR_RUN"):
         build({})
-    with pytest.raises(DecocdrError, match="unknown argument 'rum'"):
+    with pytest.raises(DecocdrError, match="rum: Extra inputs"):
         build({"rum": "somewhere"})
+    with pytest.raises(DecocdrError, match="DECOCDR_DATABASE_URL"):
+        build({"database": "postgresql://me:secret@host/name"})
 
 
 @pytest.mark.parametrize(("name", "host"), [("local", "127.0.0.1"), ("production", "0.0.0.0")])

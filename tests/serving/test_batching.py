@@ -6,11 +6,11 @@ from decocdr_ray.serving.batching import Batcher
 def inverses(largest):
     batches = []
 
-    def answer(numbers):
+    async def answer(numbers):
         batches.append(list(numbers))
         return [1 / number for number in numbers]
 
-    return Batcher(answer, largest=largest), batches
+    return Batcher(answer, largest=largest, outage=ConnectionError), batches
 
 
 def ask_together(batcher, numbers):
@@ -56,3 +56,15 @@ def test_a_caller_who_hung_up_spares_the_rest_of_its_batch():
 
     assert asyncio.run(ask()) == 0.5
     assert batches == [[2]]
+
+
+def test_an_outage_fails_all_who_wait_with_one_call():
+    calls = []
+
+    async def answer(numbers):
+        calls.append(numbers)
+        raise ConnectionError
+
+    answers = ask_together(Batcher(answer, largest=3, outage=ConnectionError), range(7))
+    assert [type(answer) for answer in answers] == 7 * [ConnectionError]
+    assert len(calls) == 1

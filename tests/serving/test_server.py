@@ -2,8 +2,10 @@
 loopback."""
 
 import asyncio
+import base64
 import json
 import pickle
+import re
 import signal
 import socket
 import time
@@ -23,8 +25,11 @@ from ray.serve.generated.serve_pb2_grpc import ASGIServiceStub
 from decocdr_ray.cloud.provider import Provider
 from decocdr_ray.protocol import MAX_SLATE_SIZE, RecallRequest, Slate
 from decocdr_ray.serving.guards import MAX_BODY_BYTES
+from decocdr_ray.serving.signing import read_keys
 from decocdr_ray.serving.slate_ids import SlateIds
 from decocdr_ray.serving.tokens import mint_token
+
+from .harness import eventually, free_port
 
 RECALL = "/v1/recall"
 BODY = {"user_id": "u1", "k": 5}
@@ -32,7 +37,7 @@ BODY = {"user_id": "u1", "k": 5}
 
 @pytest.fixture(scope="module")
 def server(start_server):
-    with start_server() as running:
+    with start_server(max_replicas=1, metrics_port=free_port()) as running:
         yield running
 
 
@@ -74,9 +79,7 @@ def test_a_user_gets_the_providers_slate_under_a_signed_id(server, cloud, users)
     assert not slate.cold
     assert item_ids(slate) == item_ids(expected)
 
-    receipt = SlateIds(cloud).read(slate.slate_id)
-    assert (receipt.user_id, receipt.model_version) == (user, expected.model_version)
-    assert receipt.lists(item_ids(slate))
+    assert not SlateIds(read_keys(cloud)).read(user, slate.slate_id).unlisted(item_ids(slate))
     assert server.http.post(RECALL, json=BODY, headers=bearer(slate.slate_id)).status_code == 401
 
 
@@ -118,7 +121,7 @@ def test_another_users_token_is_refused(server, cloud):
         (b'{"user_id": "u1", "k": %d}' % (MAX_SLATE_SIZE + 1), 422, str(MAX_SLATE_SIZE)),
         (b'{"user_id": "u1", "top": 5}', 422, "top"),
         (b" " * (MAX_BODY_BYTES + 1), 413, "larger"),
-        ([b" " * 1024] * 17, 413, "larger"),  # chunked
+        ([b" " * 1024] * (MAX_BODY_BYTES // 1024 + 1), 413, "larger"),  # chunked
     ],
     ids=lambda value: repr(value)[:32],
 )
@@ -126,6 +129,41 @@ def test_a_bad_body_gets_its_cause(server, admin, body, status, cause):
     reply = server.http.post(RECALL, content=body, headers=admin)
     assert reply.status_code == status
     assert cause in reply.json()["error"]
+
+
+@pytest.mark.parametrize("name", ["X-Request-Id", "X-Session-Id", "serve_multiplexed_model_id"])
+def test_a_header_that_is_not_utf8_gets_its_cause(server, admin, name):
+    reply = server.http.post(RECALL, json=BODY, headers={**admin, name: b"\xff"})
+    assert reply.status_code == 400
+    assert f"{name.lower()} is not UTF-8" in reply.json()["error"]
+
+
+def test_prometheus_finds_the_counts_at_rays_exporter(server, admin, cloud):
+    server.http.post(RECALL, json={"user_id": "never seen"}, headers=admin).raise_for_status()
+    server.http.post(RECALL, json=BODY)
+    token = (cloud.state / "ray.token").read_bytes().decode()
+    wanted = [
+        r'ray_decocdr_slates_total{.*user="cold".*} [1-9]',
+        r'ray_decocdr_refusals_total{.*status="401".*} [1-9]',
+        r"ray_decocdr_live_version{.*} [1-9]",
+        r"ray_serve_deployment_processing_latency_ms_bucket{",
+    ]
+    with httpx.Client(base_url=f"http://127.0.0.1:{server.metrics_port}", trust_env=False) as http:
+        assert http.get("/metrics").status_code == 401
+
+        def exported():
+            text = http.get("/metrics", headers=bearer(token)).text
+            return all(re.search(pattern, text) for pattern in wanted)
+
+        eventually(exported, every=1)
+
+
+def test_a_burst_of_clients_that_give_up_harms_no_other(server, admin):
+    body = json.dumps(BODY).ljust(99).encode()
+    for number in range(100):
+        with unfinished_request(server.port, admin) as connection:
+            connection.sendall(body[: 99 if number % 2 else 50])
+    assert server.http.post(RECALL, json=BODY, headers=admin).status_code == 200
 
 
 def test_a_body_that_never_comes_is_given_up(server, admin):
@@ -152,7 +190,7 @@ def test_concurrent_requests_get_their_own_answers_beside_bad_ones(server, admin
         assert reply.status_code == (200 if k else 422)
         if k:
             assert len(reply.json()["items"]) == k
-            assert SlateIds(cloud).read(reply.json()["slate_id"]).user_id == user
+            assert SlateIds(read_keys(cloud)).read(user, reply.json()["slate_id"])
 
 
 @pytest.fixture(scope="module")
@@ -236,7 +274,9 @@ def test_overload_gets_503_and_passes(server, admin):
         for _ in range(300):  # more than a replica works on and queues
             held.enter_context(unfinished_request(server.port, admin))
         time.sleep(0.5)
-        assert first_reply(503).headers["Retry-After"] == "1"
+        refusal = first_reply(503)
+        assert refusal.headers["Retry-After"] == "1"
+        assert refusal.json() == {"error": "the endpoint is overloaded"}
     first_reply(200)
 
 
@@ -255,6 +295,6 @@ def test_a_second_server_comes_and_goes_beside_the_first(server, start_server, a
 def test_no_secret_reaches_the_log(server, admin, cloud):
     log = server.log.read_text()
     assert "ServeReplica" in log
-    key = cloud.signing_key.read_bytes().decode()
+    key = base64.b64encode(read_keys(cloud)[0].secret).decode()
     for secret in (admin["Authorization"].split()[1], server.ray_token, key):
         assert secret not in log

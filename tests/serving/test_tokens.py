@@ -11,17 +11,23 @@ import pytest
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import CloudFolder
 from decocdr_ray.protocol import Slate, SlateItem
-from decocdr_ray.serving.signing import derived_key
-from decocdr_ray.serving.slate_ids import SlateIds
-from decocdr_ray.serving.tokens import InvalidToken, TokenVerifier, create_signing_key, mint_token
+from decocdr_ray.serving.signing import UnknownKey, read_keys, retire_keys, rotate_keys
+from decocdr_ray.serving.slate_ids import Arm, Receipt, SlateIds
+from decocdr_ray.serving.tokens import InvalidToken, Tokens, create_signing_key, mint_token
 from decocdr_ray.storage import Location
 
 SLATE = Slate(
     model_version="v7",
+    features_version="v6",
     cold=False,
     trust=0.5,
     items=[SlateItem("ab", 2.0, b""), SlateItem("c", 1.0, b"")],
 )
+RECEIPT = Receipt.of(SLATE, 0, Arm(3, True))
+
+
+def slate_id(cloud, user_id):
+    return SlateIds(read_keys(cloud)).issue(user_id, RECEIPT)
 
 
 @pytest.fixture
@@ -45,27 +51,30 @@ def test_only_the_owner_can_read_the_key_whatever_the_umask(tmp_path):
 def test_tokens_outlive_a_second_creation_of_the_key(keyed):
     token = mint_token(keyed, "u1")
     create_signing_key(keyed)
-    assert TokenVerifier(keyed).verify(token).user_id == "u1"
+    assert Tokens(read_keys(keyed)).verify(token).user_id == "u1"
 
 
 def test_a_missing_or_emptied_key_is_named(keyed):
     keyed.signing_key.write_bytes(b"")
-    with pytest.raises(DecocdrError, match="fewer than 32 bytes"):
-        TokenVerifier(keyed)
+    with pytest.raises(DecocdrError, match="is damaged"):
+        Tokens(read_keys(keyed))
     keyed.signing_key.delete()
     with pytest.raises(DecocdrError, match="no signing key"):
         mint_token(keyed, None)
 
 
 def test_a_user_acts_for_one_and_an_admin_for_all(keyed):
-    verify = TokenVerifier(keyed).verify
+    verify = Tokens(read_keys(keyed)).verify
     assert verify(mint_token(keyed, "admin")).acts_for("admin")
     assert not verify(mint_token(keyed, "admin")).acts_for("u1")
     assert verify(mint_token(keyed, None)).acts_for("u1")
 
 
 def test_a_remembered_token_still_expires(keyed, monkeypatch):
-    verifier, token = TokenVerifier(keyed), mint_token(keyed, "u1", lifetime=timedelta(minutes=1))
+    verifier, token = (
+        Tokens(read_keys(keyed)),
+        mint_token(keyed, "u1", lifetime=timedelta(minutes=1)),
+    )
     verifier.verify(token)
     later = time.time() + 61
     monkeypatch.setattr(time, "time", lambda: later)
@@ -75,45 +84,57 @@ def test_a_remembered_token_still_expires(keyed, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:The HMAC key is")
 def test_tokens_of_another_make_are_refused(keyed, other):
-    key, verifier = derived_key(keyed, "bearer"), TokenVerifier(keyed)
+    (key,), verifier = read_keys(keyed), Tokens(read_keys(keyed))
     claims = {"role": "admin", "exp": int(time.time()) + 60}
-    assert verifier.verify(jwt.encode(claims, key, "HS256")).user_id is None
+
+    def signed(claims, secret=key.derived("bearer"), algorithm="HS256"):  # noqa: B008
+        return jwt.encode(claims, secret, algorithm, {"kid": key.id})
+
+    assert verifier.verify(signed(claims)).user_id is None
     for token in [
         mint_token(other, None),
-        jwt.encode(claims, None, "none"),
-        jwt.encode(claims, key, "HS512"),
-        jwt.encode({"role": "admin"}, key, "HS256"),  # would never expire
-        jwt.encode({**claims, "role": "user"}, key, "HS256"),  # no user is not every user
-        SlateIds(keyed).issue("u1", SLATE),
+        signed(claims, read_keys(other)[0].derived("bearer")),
+        signed(claims, None, "none"),
+        signed(claims, algorithm="HS512"),
+        signed({"role": "admin"}),  # would never expire
+        signed({**claims, "role": "user"}),  # no user is not every user
+        slate_id(keyed, "u1"),
         "",
         "é.é.é",
     ]:
-        with pytest.raises(InvalidToken):
+        with pytest.raises((InvalidToken, UnknownKey)):
             verifier.verify(token)
 
 
 def test_a_slate_id_tells_another_replica_what_was_sent(keyed):
-    slate_id = SlateIds(keyed).issue("ü.1", SLATE)
-    receipt = SlateIds(keyed).read(slate_id)
-    assert (receipt.user_id, receipt.model_version) == ("ü.1", "v7")
-    assert receipt.issued == pytest.approx(time.time(), abs=60)
-    assert receipt.lists(["ab", "c"])
-    assert not receipt.lists(["c", "ab"])
-    assert not receipt.lists(["a", "bc"])
-    assert SlateIds(keyed).issue("ü.1", SLATE) != slate_id
+    receipt = SlateIds(read_keys(keyed)).read("ü.1", slate_id(keyed, "ü.1"))
+    assert (receipt.features_version, receipt.arm) == ("v6", Arm(3, True))
+    assert receipt.unlisted(["c", "a", "ab", "bc"]) == ["a", "bc"]
+    assert Receipt.of(SLATE, 0, None).nonce != receipt.nonce
 
 
 def test_slate_ids_of_another_make_are_refused(keyed, other):
-    ids = SlateIds(keyed)
-    mine, theirs = (ids.issue(user, SLATE).split(".") for user in ("u1", "u2"))
-    for slate_id in [
-        f"{theirs[0]}.{mine[1]}",
-        SlateIds(other).issue("u1", SLATE),
+    key, payload, signature = slate_id(keyed, "u1").split(".")
+    for foreign in [
+        f"{key}.{payload}A.{signature}",
+        slate_id(keyed, "u2"),
+        slate_id(other, "u1"),
         mint_token(keyed, "u1"),
         "",
     ]:
-        with pytest.raises(DecocdrError, match="not issued"):
-            ids.read(slate_id)
+        with pytest.raises(DecocdrError, match="no such slate"):
+            SlateIds(read_keys(keyed)).read("u1", foreign)
+
+
+def test_retiring_ends_old_tokens_and_spares_queued_feedback(keyed):
+    token, slate = mint_token(keyed, "u1"), slate_id(keyed, "u1")
+    rotate_keys(keyed)
+    assert Tokens(read_keys(keyed)).verify(token).user_id == "u1"
+    retire_keys(keyed)
+    with pytest.raises(InvalidToken, match="retired"):
+        Tokens(read_keys(keyed)).verify(token)
+    assert SlateIds(read_keys(keyed)).read("u1", slate) == RECEIPT
+    assert Path(keyed.signing_key.path).stat().st_mode & 0o777 == 0o600
 
 
 def test_minting_needs_neither_ray_nor_torch():

@@ -1,24 +1,43 @@
-"""Answer POST /v1/recall until interrupted."""
+"""Answer recalls and take feedback until interrupted."""
 
 import signal
 import sys
 from argparse import ArgumentParser
+from typing import Any
 
 from decocdr_ray.cli.arguments import add_address
 
 
 def add_arguments(command: ArgumentParser) -> None:
+    command.epilog = (
+        "State is kept in RUN/cloud/state, or in the database at $DECOCDR_DATABASE_URL."
+    )
     command.add_argument("run", metavar="RUN")
     command.add_argument("--port", type=int, default=8000, metavar="N", help="8000 by default")
     command.add_argument("--host", default="127.0.0.1", help="0.0.0.0 opens it to other machines")
+    command.add_argument(
+        "--include-seen", action="store_true", help="for items that people come back to"
+    )
+    command.add_argument(
+        "--filterable", nargs="*", metavar="NAME", help="attributes that filters may name"
+    )
+    for name, kind, meaning in (
+        ("max-k", int, "the largest slate; 500 by default"),
+        ("rate", float, "requests a second per user and replica; 5 by default"),
+        ("burst", int, "requests that a user may save up; 100 by default"),
+        ("min-replicas", int, "1 by default"),
+        ("max-replicas", int, "one per CPU by default"),
+        ("metrics-port", int, "for Prometheus, whose token is in RUN/cloud/state/ray.token"),
+    ):
+        command.add_argument(f"--{name}", type=kind, metavar="N", help=meaning)
     add_address(command)
 
 
-def execute(run: str, host: str, port: int, address: str | None) -> None:
+def execute(run: str, **options: Any) -> None:
     from decocdr_ray.api.run import Run
 
     print("Starting the endpoint...", file=sys.stderr)
-    with Run(run).serve(host=host, port=port, address=address) as url:
+    with Run(run).serve(**options) as url:
         print(f"Serving {run} at {url}/v1/recall. Ctrl-C stops it.", flush=True)
         while True:
             signal.pause()

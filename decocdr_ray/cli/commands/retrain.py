@@ -1,0 +1,26 @@
+"""Train on the logs and the endpoint's feedback, and publish a new version."""
+
+from argparse import ArgumentParser
+
+from decocdr_ray.cli.arguments import add_address
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    command.add_argument("run", metavar="RUN")
+    command.add_argument("--promote", action="store_true", help="make the new version live")
+    command.add_argument("--config", metavar="FILE", help="settings; by default those of the fit")
+    command.add_argument("--seed", type=int, default=0, metavar="N")
+    add_address(command)
+
+
+def execute(run: str, promote: bool, config: str | None, seed: int, address: str | None) -> None:
+    from decocdr_ray.api.run import Run
+    from decocdr_ray.cli.display import progress_bars
+    from decocdr_ray.config import Settings
+
+    settings = Settings.from_file(config) if config else None
+    with progress_bars() as stages:
+        version = Run(run).retrain(
+            settings=settings, seed=seed, promote=promote, address=address, stages=stages
+        )
+    print(version)

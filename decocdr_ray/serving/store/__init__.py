@@ -1,0 +1,1 @@
+"""All that changes while an endpoint runs, in SQLite or PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Alembic's scripts. A database is brought up to date whenever it is opened."""

@@ -1,0 +1,172 @@
+"""Users' interactions and reports, and their export and erasure.
+
+Every write about a user first locks that user's row, so none can slip past an erasure.
+"""
+
+import hashlib
+import secrets
+import time
+from collections import OrderedDict, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import polars as pl
+from sqlalchemy import Connection, Table, bindparam, func, select
+
+from decocdr_ray.cloud.users import Lately
+from decocdr_ray.protocol import Interaction, Report
+from decocdr_ray.serving.slate_ids import Receipt
+from decocdr_ray.serving.store.database import Database
+from decocdr_ray.serving.store.tables import control, exposures, interactions, reports, users
+
+_REMEMBERED_USERS = 50_000
+_REPORTS_READ = 32  # a user's newest; the default budget allows 8 in a lifetime
+_ABOUT_A_USER = (interactions, reports, exposures)
+
+_STAMPS = select(control.c.items_revision, users).select_from(
+    control.outerjoin(users, users.c.digest.in_(bindparam("digests", expanding=True)))
+)
+_LAST_USE = func.max(interactions.c.time)
+_USED = (
+    select(interactions.c.user_id, interactions.c.item_id, func.count(), _LAST_USE)
+    .where(interactions.c.user_id.in_(bindparam("ids", expanding=True)))
+    .group_by(interactions.c.user_id, interactions.c.item_id)
+    .order_by(_LAST_USE.desc(), interactions.c.item_id)
+)
+_REPORTED = (
+    select(reports)
+    .where(reports.c.user_id.in_(bindparam("ids", expanding=True)))
+    .order_by(reports.c.time.desc())
+)
+
+
+class Entry(NamedTuple):
+    """Feedback that has been checked."""
+
+    user_id: str
+    interactions: Sequence[Interaction]
+    receipt: Receipt | None = None  # None for what the provider saw for itself
+    report: tuple[str, Report] | None = None  # with the version whose regions it is about
+
+
+def user_digest(user_id: str) -> bytes:
+    return hashlib.blake2b(user_id.encode(), digest_size=16).digest()
+
+
+def lock_users(
+    database: Database, connection: Connection, user_ids: Iterable[str], *, changing: bool
+) -> dict[str, int]:
+    """Until the transaction ends. Returns how often each has been erased."""
+    ids = {user_digest(user_id): user_id for user_id in user_ids}
+    stamp = 1 + secrets.randbits(62) if changing else 0
+    rows = [{"digest": digest, "stamp": stamp, "erasures": 0} for digest in sorted(ids)]
+    insert = database.insert(users)
+    kept = {"stamp": insert.excluded.stamp if changing else users.c.stamp}
+    locking = insert.on_conflict_do_update(index_elements=["digest"], set_=kept)
+    found = connection.execute(locking.returning(users.c.digest, users.c.erasures), rows)
+    return {ids[digest]: erasures for digest, erasures in found}
+
+
+def record(database: Database, entries: Sequence[Entry]) -> list[bool]:
+    """False for an entry whose user has been erased since its slate was sent."""
+    now, rows, taken = time.time(), defaultdict[Table, list[dict]](list), []
+    with database.transaction() as connection:
+        erasures = lock_users(database, connection, (e.user_id for e in entries), changing=True)
+        for user_id, events, receipt, reported in entries:
+            taken.append(receipt is None or receipt.erasures == erasures[user_id])
+            if not taken[-1]:
+                continue
+            slate, arm = (receipt.nonce.hex(), receipt.arm) if receipt else (None, None)
+            experiment, challenger = (arm.experiment, arm.challenger) if arm else (None, None)
+            for place, event in enumerate(events):
+                # Undated events keep the order in which they were listed.
+                moment = now + 1e-6 * place if event.time is None else min(event.time, now)
+                row = user_id, event.event_id, event.item_id, moment, slate, experiment, challenger
+                rows[interactions].append(_named(interactions, row))
+            if reported:
+                version, report = reported
+                answer = report.question, report.answer, report.epsilon
+                rows[reports].append(_named(reports, (user_id, slate, version, *answer, now)))
+        for table, new in rows.items():
+            connection.execute(database.insert(table).on_conflict_do_nothing(), new)
+    return taken
+
+
+class UserReader:
+    """Reads what users have told the endpoint, from one thread. Most batches need one query."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._remembered: OrderedDict[str, tuple[int, Lately]] = OrderedDict()
+
+    def read(self, user_ids: Collection[str]) -> tuple[int, dict[str, Lately]]:
+        """The revision of the items, and those of the users who have any news."""
+        ids, remembered = {user_digest(user_id): user_id for user_id in user_ids}, self._remembered
+        with self._database.reading() as connection:
+            rows = connection.execute(_STAMPS, {"digests": list(ids)}).all()
+            known = {ids[digest]: (stamp, n) for _, digest, stamp, n in rows if stamp}
+            stale = {
+                user_id: erasures
+                for user_id, (stamp, erasures) in known.items()
+                if user_id not in remembered or remembered[user_id][0] != stamp
+            }
+            for user_id, lately in _lately(connection, stale).items():
+                remembered[user_id] = known[user_id][0], lately
+        for user_id in known:
+            remembered.move_to_end(user_id)
+        while len(remembered) > _REMEMBERED_USERS:
+            remembered.popitem(last=False)
+        return rows[0].items_revision, {user_id: remembered[user_id][1] for user_id in known}
+
+
+def export_user(database: Database, user_id: str) -> dict[str, list[dict]]:
+    exported = {}
+    with database.reading() as connection:
+        for table in _ABOUT_A_USER:
+            columns = [column for column in table.c if column.name != "user_id"]
+            rows = connection.execute(select(*columns).where(table.c.user_id == user_id))
+            exported[table.name] = [row._asdict() for row in rows]
+    return exported
+
+
+def erase_user(database: Database, user_id: str) -> None:
+    with database.transaction() as connection:
+        lock_users(database, connection, [user_id], changing=True)
+        own = users.update().filter_by(digest=user_digest(user_id))
+        connection.execute(own.values(erasures=users.c.erasures + 1))
+        for table in _ABOUT_A_USER:
+            connection.execute(table.delete().filter_by(user_id=user_id))
+
+
+def erased_digests(database: Database) -> set[bytes]:
+    with database.reading() as connection:
+        return set(connection.scalars(select(users.c.digest).where(users.c.erasures > 0)))
+
+
+def read_whole(database: Database, table: Table) -> pl.DataFrame:
+    schema = pl.Schema({column.name: column.type.python_type for column in table.c})
+    with database.transaction() as connection:
+        rows = connection.execute(select(table).execution_options(yield_per=100_000))
+        parts = [
+            pl.DataFrame(list(map(tuple, part)), schema, orient="row") for part in rows.partitions()
+        ]
+    return pl.concat([schema.to_frame(), *parts])
+
+
+def _lately(connection: Connection, erasures: dict[str, int]) -> dict[str, Lately]:
+    if not erasures:
+        return {}
+    used, reported, wanted = defaultdict(list), defaultdict(list), {"ids": list(erasures)}
+    for user_id, item_id, count, last in connection.execute(_USED, wanted):
+        used[user_id].append((item_id, count, last))
+    for row in connection.execute(_REPORTED, wanted):
+        report = Report(row.question, row.answer, row.epsilon)
+        reported[row.user_id].append((row.model_version, report))
+    return {
+        user_id: Lately(count, used[user_id], reported[user_id][:_REPORTS_READ])
+        for user_id, count in erasures.items()
+    }
+
+
+def _named(table: Table, row: tuple) -> dict:
+    return dict(zip(table.c.keys(), row, strict=True))

@@ -1,0 +1,94 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from decocdr_ray.errors import DecocdrError
+from decocdr_ray.serving import app
+from decocdr_ray.serving.settings import ServingSettings
+from decocdr_ray.serving.store import leases, tables
+from decocdr_ray.serving.store.database import Database
+from decocdr_ray.serving.store.items import change_items, items_since
+
+from .postgres import PASSWORD
+
+
+@pytest.fixture
+def opened(keyed, database):
+    with closing(Database(keyed, ServingSettings(database=database))) as own:
+        yield own
+
+
+def test_the_migrations_give_the_declared_tables(opened):
+    with opened.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+
+
+def test_a_database_from_a_newer_program_is_refused(opened, keyed, database):
+    with opened.transaction() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '999'")
+    with pytest.raises(DecocdrError, match="newer decocdr-ray"):
+        Database(keyed, ServingSettings(database=database))
+
+
+def test_only_the_owner_can_read_sqlites_files(keyed):
+    with closing(Database(keyed, ServingSettings())):
+        files = [file for file in Path(keyed.state.path).iterdir() if file.suffix != ".lock"]
+        assert {file.stat().st_mode & 0o077 for file in files} == {0}
+
+
+def test_a_run_on_postgresql_is_not_opened_on_sqlite_by_mistake(keyed, postgres):
+    Database(keyed, ServingSettings(database=postgres.new_database())).close()
+    with pytest.raises(DecocdrError, match=r"keeps its state in PostgreSQL.*DECOCDR_DATABASE_URL"):
+        Database(keyed, ServingSettings())
+    assert not any(PASSWORD.encode() in file.read_bytes() for file in keyed.state.children())
+
+
+def test_a_bad_url_is_refused_without_its_password(keyed, postgres):
+    absent = postgres.new_database().replace("/test", "/absent")
+    for url in (absent, f"mysql://u:{PASSWORD}@/x", f"u:{PASSWORD}", "sqlite://"):
+        settings = ServingSettings(database=url)
+        with pytest.raises(DecocdrError, match="the database") as caught:
+            Database(keyed, settings)
+        assert PASSWORD not in f"{caught.value} {settings}"
+
+
+def test_sqlite_is_refused_across_nodes(keyed, monkeypatch):
+    monkeypatch.setattr(app.ray, "nodes", lambda: [{"Alive": True}, {"Alive": False}])
+    app.check_nodes(keyed, ServingSettings())
+    monkeypatch.setattr(app.ray, "nodes", lambda: 2 * [{"Alive": True}])
+    app.check_nodes(keyed, ServingSettings(database="postgresql:///any"))
+    with pytest.raises(DecocdrError, match="SQLite cannot serve 2 nodes, because"):
+        app.check_nodes(keyed, ServingSettings())
+
+
+def test_a_lease_has_one_holder_and_comes_free_when_that_one_is_gone(opened):
+    with leases.lease(opened, "job"):
+        with pytest.raises(leases.Busy, match="another job"), leases.lease(opened, "job", wait=0):
+            pass
+        with opened.transaction() as connection:
+            connection.execute(tables.leases.update().values(holder="dead", expires=0))
+        with leases.lease(opened, "job", wait=0):
+            pass
+
+
+def test_a_reader_misses_no_change_among_concurrent_writers(opened):
+    found, revision, done = set(), 0, threading.Event()
+
+    def write():
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda number: change_items(opened, {}, {str(number): True}), range(60)))
+        done.set()
+
+    threading.Thread(target=write, daemon=True).start()
+    for _ in range(20_000):
+        last = done.wait(0.002)
+        revision, states = items_since(opened, revision)
+        found |= {state.item_id for state in states}
+        if last:
+            break
+    assert found == set(map(str, range(60)))
