@@ -9,7 +9,7 @@ MAX_SLATE_SIZE = 500  # the pool is the provider's asset
 
 _NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store that character
 Id = Annotated[str, Meta(min_length=1, max_length=512, pattern=_NO_NUL)]
-Version = Annotated[str, Meta(max_length=10, pattern=r"^v[0-9]+$")]
+Version = Annotated[str, Meta(max_length=10, pattern=r"^v[0-9]+$", examples=["v1"])]
 
 
 class Filter(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -87,9 +87,11 @@ def test_schemathesis_finds_no_fault(site, tmp_path):
         f"{http.base_url}/openapi.json",
     ]
     command += ["--header", f"Authorization: {http.headers['Authorization']}", "--checks", checks]
-    command += ["--phases", "coverage,fuzzing", "--max-examples", "15", "--seed", "0"]
+    command += ["--phases", "examples,coverage,fuzzing", "--max-examples", "15", "--seed", "0"]
     command += ["--exclude-path", "/v1/keys/retire"]  # it would end the token
     command += ["--suppress-health-check", "all", "--request-timeout", "60"]
+    refusals = "[checks.negative_data_rejection]\nexpected-statuses = [400, 404, 405, 413, 422]"
+    (tmp_path / "schemathesis.toml").write_text(refusals)
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, shortened(done.stdout + done.stderr)
     assert f"Tested: {len(OPERATIONS) - 1}" in done.stdout
