@@ -140,8 +140,8 @@ class Run:
         fitted = self.summary.settings if self._folder.summary.exists() else {}
         settings = settings or Settings.model_validate(fitted)
         with self.operate(database) as operator, ray_log() as log:
-            with ray_session(address, log=log):
-                backend = OnRay(RunFolder(operator.cloud.retraining.root), settings.cluster)
+            scratch = RunFolder(operator.cloud.retraining.root)
+            with ray_session(address, log=log), OnRay(scratch, settings.cluster) as backend:
                 version = retrain(operator, backend.train, settings, seed, stages)
             if promote:
                 operator.promote(version)

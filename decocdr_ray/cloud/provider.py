@@ -46,8 +46,10 @@ def read_items(cloud: CloudFolder, version: str) -> pl.DataFrame:
 
 
 def read_profiles(cloud: CloudFolder, shards: Sequence[int]) -> pl.DataFrame:
-    profiles = cloud.profiles.read_table()
-    return profiles.filter(shard_of(profiles["user_id"]).is_in(list(shards)))
+    wanted = list(shards)
+    return cloud.profiles.read_rows(
+        lambda rows: rows.filter(shard_of(rows["user_id"]).is_in(wanted))
+    )
 
 
 def read_users(

@@ -22,8 +22,8 @@ class Recaller:
 
     def recall(self, users: Users, user_ids: Sequence[str], k: int | np.ndarray) -> Slates:
         """Each user's best min(k, unseen) items."""
-        known, everything = users.known(user_ids), Shelf(self.model.retriever.by_appeal)
-        scopes = [Scope(everything, history.items) for history in known.histories]
+        known = users.known(user_ids)
+        scopes = [Scope(Shelf(), history.items) for history in known.histories]
         return self.recall_within(scopes, known, k)
 
     @torch.inference_mode()

@@ -33,10 +33,10 @@ class Shortlist(NamedTuple):
 
 
 class Shelf(NamedTuple):
-    """The items that are visible and pass some filters."""
+    """The items that are visible and pass some filters. By default, all of the model's."""
 
-    by_appeal: np.ndarray
-    allowed: np.ndarray | None = None  # per row of the pool; None allows all
+    by_appeal: np.ndarray | None = None
+    allowed: np.ndarray | None = None  # per row of the pool
     shortlists: Sequence[Shortlist] = ()
 
 
@@ -90,11 +90,12 @@ class Retriever:
         for user, personal in enumerate(personal_candidates(audience, self.index, budget)):
             scope, wanted = scopes[user], max(budget, sizes[user])
             repeats = int(budget * _REPEAT_SHARE) if scope.repeats else 0
+            fill = self.by_appeal if scope.shelf.by_appeal is None else scope.shelf.by_appeal
             sources = [
                 audience.histories[user].items[:repeats],
                 *(short.nearest(vectors[user], budget) for short in scope.shelf.shortlists),
                 personal,
-                scope.shelf.by_appeal[: wanted + len(scope.barred)],
+                fill[: wanted + len(scope.barred)],
             ]
             rows = _first_in_scope(np.concatenate(sources), scope)[:wanted]
             if posteriors[user].any():
