@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 from tasks import Task
 
-from decocdr_ray import Run, Settings
+from decocdr_ray import Run, Settings, presets
 from decocdr_ray.api.run import STAGES
 from decocdr_ray.backend import InProcess
 from decocdr_ray.data.logs import Logs
@@ -30,15 +30,19 @@ from decocdr_ray.progress import silent
 from decocdr_ray.storage import Location
 
 ABLATIONS = {
-    "without the GFE's space (so also MEL and TransGate)": {"device": {"without": ("gfe",)}},
+    "without the GFE's space (so also TransGate)": {"device": {"without": ("gfe",)}},
     "without masking": {"device": {"masking": 0}},
     "without the pair loss": {"device": {"pair_weight": 0}},
     "without MEL": {"device": {"without": ("mel",)}},
     "without TransGate": {"device": {"without": ("trans_gate",)}},
     "without adaptation on the device": {"device": {"adapt_steps": 0}},
     "without the meta-learned start": {"device": {"meta_steps": 0}},
-    "without feedback (so without subnetwork B)": {"feedback": {"rounds": 0}},
+    "without covering slates": {"feedback": {"covering": 1}},
+    "without subnetwork B": {"feedback": {"steps": 0}},
+    "without reports steering retrieval": {"feedback": {"steering": False}},
+    "without feedback": {"feedback": {"rounds": 0}},
     "with exact feedback": {"privacy": {"exact": True}},
+    "the paper's preset": presets.paper().model_dump(exclude_defaults=True),
 }
 _DRAWS = 2000
 
@@ -145,7 +149,7 @@ def main() -> None:
     base = (Settings.from_file(options.config) if options.config else Settings()).model_dump()
     variants = {"default": {}} | (ABLATIONS if options.ablations else {})
     settings = {
-        variant: Settings(**{name: base[name] | changes.get(name, {}) for name in base})
+        variant: Settings(**base | {name: base[name] | changes[name] for name in changes})
         for variant, changes in variants.items()
     }
     spawn = multiprocessing.get_context("spawn")

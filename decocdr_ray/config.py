@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from decocdr_ray.data.settings import DataSettings
 from decocdr_ray.errors import DecocdrError
+from decocdr_ray.features import Kind
+from decocdr_ray.privacy.settings import PrivacySettings
 from decocdr_ray.protocol import DEFAULT_SLATE_SIZE, MAX_SLATE_SIZE
 from decocdr_ray.storage import Location
-
-Kind = Literal["text", "category", "number", "lat", "lon", "ignore"]
 
 
 class Section(BaseModel):
@@ -43,7 +43,7 @@ class RankingSettings(Section):
     episodes: int = Field(
         default=24_000, ge=10, description="Most training episodes, over all cuts."
     )
-    steps: int = Field(default=1000, ge=1, description="Training steps of subnetwork A.")
+    steps: int = Field(default=600, ge=1, description="Training steps of subnetwork A.")
 
 
 class DeviceSettings(Section):
@@ -56,6 +56,10 @@ class DeviceSettings(Section):
         default=0.2, ge=0, lt=1, description="Share of features that the GFE hides."
     )
     pair_weight: float = Field(default=0.5, ge=0, description="Lambda of Eq. 6.")
+    score: Literal["correction", "density"] = Field(
+        default="correction",
+        description="Correct the cloud's score, or rank by Eq. 10 alone as the paper does.",
+    )
     without: tuple[Literal["gfe", "mel", "trans_gate"], ...] = Field(
         default=(), description="Modules to leave out of the score, for ablations."
     )
@@ -67,18 +71,12 @@ class FeedbackSettings(Section):
     regions: int = Field(
         default=24, ge=2, le=256, description="Regions that a report chooses among."
     )
-    steps: int = Field(default=200, ge=1, description="Training steps of subnetwork B.")
-
-
-class PrivacySettings(Section):
-    report_epsilon: float = Field(default=4, gt=0, le=20, description="Cost of one report.")
-    window_epsilon: float = Field(
-        default=8, ge=0, description="Most that a device spends in a window."
+    steps: int = Field(
+        default=200, ge=0, description="Training steps of subnetwork B. With 0 it moves nothing."
     )
-    window_days: float = Field(default=30, gt=0, description="Length of that window.")
-    lifetime_epsilon: float = Field(default=32, ge=0, description="Most that a device ever spends.")
-    exact: bool = Field(
-        default=False, description="Send true answers, without any privacy or budget."
+    steering: bool = Field(default=True, description="Let reports add candidates.")
+    covering: float = Field(
+        default=4, ge=1, description="How many times reports count in a slate's second half."
     )
 
 
@@ -98,6 +96,9 @@ class Settings(Section):
     feedback: FeedbackSettings = FeedbackSettings()
     privacy: PrivacySettings = PrivacySettings()
     cluster: ClusterSettings = ClusterSettings()
+    tuned_on: Literal["target", "pooled"] | None = Field(
+        default=None, description="Which logs a sweep read to choose these settings."
+    )
 
     @classmethod
     def from_file(cls, path: str) -> Settings:

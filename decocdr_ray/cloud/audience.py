@@ -10,6 +10,7 @@ from torch import Tensor
 from decocdr_ray.cloud.log import History
 from decocdr_ray.cloud.pool import Pool
 from decocdr_ray.models.closeness import exact_text_cosines, kernel_count, kernels, log_density
+from decocdr_ray.models.metarm import SubnetworkA
 from decocdr_ray.models.towers import SHARPNESS, UserTower
 
 _REMEMBERED = 200  # newest items that shape the user's vector and vote for neighbours
@@ -39,6 +40,10 @@ class Votes(NamedTuple):
 
 def feature_count(pool: Pool) -> int:
     return pool.statistics.shape[1] + 2 * kernel_count(pool.views) + 6 + 2 * _HABITS
+
+
+def new_ranker(pool: Pool) -> SubnetworkA:
+    return SubnetworkA(feature_count(pool), pool.statistics.shape[1], kernel_count(pool.views))
 
 
 class Audience:
@@ -87,12 +92,12 @@ class Audience:
         unusual = (statistics[..., :_HABITS] - habits).abs() * shares.sum(-1, keepdim=True)
         features = [
             statistics,
-            SHARPNESS * (self.vectors[:, None] @ vectors.transpose(1, 2)).transpose(1, 2),
-            log_density(resemblance.relu().pow(3).unsqueeze(2), weights),
-            torch.from_numpy(np.log1p(20 * votes, dtype=np.float32)),
             log_density(closeness, weights),
             log_density(closeness, fading),
+            log_density(resemblance.relu().pow(3).unsqueeze(2), weights),
+            torch.from_numpy(np.log1p(20 * votes, dtype=np.float32)),
             user[:, None].expand(-1, rows.shape[1], -1),
+            SHARPNESS * (self.vectors[:, None] @ vectors.transpose(1, 2)).transpose(1, 2),
             habits.expand(-1, rows.shape[1], -1),
             unusual,
         ]

@@ -14,7 +14,7 @@ import safetensors.numpy
 import safetensors.torch
 from torch import nn
 
-from decocdr_ray.cloud.audience import feature_count
+from decocdr_ray.cloud.audience import new_ranker
 from decocdr_ray.cloud.log import Clock
 from decocdr_ray.cloud.pool import Pool
 from decocdr_ray.cloud.retrieval import Retriever
@@ -34,6 +34,7 @@ class Description(msgspec.Struct, frozen=True):
     profile_space: FeatureSpace
     candidates: int
     slate_size: int
+    covering: float  # the boldness of `choose_slates`
     unreadable: dict[str, int]  # per numeric attribute, the values that were taken as missing
 
     @classmethod
@@ -83,7 +84,7 @@ class Model:
         first_step = FirstStep(
             ItemTower(pool.views, dims),
             UserTower(description.profile_space.views, dims),
-            SubnetworkA(feature_count(pool)),
+            new_ranker(pool),
         )
         second_step = SubnetworkB(shared.regions)
         first_step.load_state_dict(safetensors.torch.load(files["first-step.safetensors"]))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from decocdr_ray.cloud.audience import Audience
+from decocdr_ray.cloud.covering import choose_slates
 from decocdr_ray.cloud.model import Model
 from decocdr_ray.cloud.retrieval import Scope, Shelf
 from decocdr_ray.cloud.users import Known, Users
@@ -45,10 +46,12 @@ class Recaller:
         content = pool.content(rows)
         raw = model.first_step.ranker(audience.features(rows, content))
         scores = raw.masked_fill(torch.from_numpy(~real), -torch.inf)
+        shifts = torch.zeros_like(scores)
         if posteriors.any():
-            scores = scores + self._shifts(content, scores, posteriors, audience.known)
+            shifts = self._shifts(content, scores, posteriors, audience.known)
+            scores = scores + shifts
 
-        order = np.argsort(-scores.numpy(), axis=1, kind="stable")[:, : sizes.max()]
+        order = choose_slates(scores.numpy(), shifts.numpy(), sizes, model.description.covering)
         best = np.arange(len(rows))[:, None], order
         rows = rows[best]
         features = np.empty(rows.shape, self._layout)

@@ -70,12 +70,15 @@ def exact_text_cosines(views: Views, items: np.ndarray, support: np.ndarray) -> 
     return cosines.view(users, -1, count)
 
 
+def density(closeness: Tensor, weights: Tensor) -> Tensor:
+    """[..., items, kernels]: the weighted mean of `kernels` over the support, in floors."""
+    shares = weights / (_FLOOR * weights.sum(-1, keepdim=True).clamp(min=1e-6))
+    mean = (shares.unsqueeze(-2) @ closeness.flatten(-2)).squeeze(-2)
+    return mean.unflatten(-1, closeness.shape[-2:]).transpose(-1, -2)
+
+
 def log_density(closeness: Tensor, weights: Tensor) -> Tensor:
-    """[..., items, kernels]: the log of the weighted mean of `kernels` over the support."""
-    shares = weights / weights.sum(-1, keepdim=True).clamp(min=1e-6)
-    density = (shares.unsqueeze(-2) @ closeness.flatten(-2)).squeeze(-2)
-    density = density.unflatten(-1, closeness.shape[-2:])
-    return (density / _FLOOR + 1).log().transpose(-1, -2)
+    return (density(closeness, weights) + 1).log()
 
 
 class Sketch(nn.Module):

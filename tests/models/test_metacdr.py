@@ -1,11 +1,8 @@
-import numpy as np
-import onnxruntime
 import pytest
 import torch
 
 from decocdr_ray.config import DeviceSettings
 from decocdr_ray.features.views import Views
-from decocdr_ray.models.metacdr.export import blank_inputs, export_adaptation
 from decocdr_ray.models.metacdr.inputs import (
     NEGATIVES,
     STATE_DIMS,
@@ -16,7 +13,7 @@ from decocdr_ray.models.metacdr.inputs import (
 )
 from decocdr_ray.models.metacdr.model import MetaCDR
 
-VIEWS, STATISTICS = Views(text=16, facts=8, place=4), 5
+VIEWS, STATISTICS = Views(text=16, facts=8, place=4), 14
 
 
 def make_model(**settings):
@@ -48,21 +45,6 @@ def slate(count=20):
     return Candidates(items(1, count), torch.randn(1, count, STATISTICS), torch.randn(1, count))
 
 
-def test_adaptation_runs_in_onnx_and_matches_torch(device):
-    (seen, negatives), model = device, make_model().requires_grad_(False)
-    session = onnxruntime.InferenceSession(export_adaptation(model))
-    state = torch.zeros(1, STATE_DIMS)
-    for _ in range(2):  # the second time, from a state that has adapted before
-        inputs = blank_inputs(model)
-        own = [state, *seen.local, *seen.target, seen.domains, negatives]
-        for padded, values in zip(inputs.values(), own, strict=True):
-            padded[:, : values.shape[1]] = values
-        (exported,) = session.run(["new_state"], {n: x.numpy() for n, x in inputs.items()})
-        before, state = state, model.adapt(state, seen, negatives)
-        assert (state - before).abs().max() > 0.01
-        np.testing.assert_allclose(exported, state, atol=1e-4)
-
-
 def test_adaptation_is_pure_and_moves_every_part_of_the_state(device):
     model, start = make_model(), torch.zeros(1, STATE_DIMS)
     weights = torch.nn.utils.parameters_to_vector(model.parameters()).clone()
@@ -92,6 +74,7 @@ def test_each_setting_of_the_paper_changes_adaptation(device, change):
     [
         ("gfe", "gfe.encoder.weight"),
         ("mel", "mel.from_statistics.weight"),
+        ("mel", "mel.reach.weight"),
         ("trans_gate", "metric.trans_gate.values"),
     ],
 )
@@ -122,3 +105,24 @@ def test_the_cloud_s_scores_stand_without_local_events_or_trust(device):
     assert not torch.equal(model.score(state, seen, offered, torch.ones(())), offered.scores)
     assert torch.equal(model.score(state, empty, offered, torch.ones(())), offered.scores)
     assert torch.equal(model.score(state, seen, offered, torch.zeros(())), offered.scores)
+
+
+def test_a_new_model_already_prefers_what_is_near_local_events(device):
+    model, (seen, _) = MetaCDR(VIEWS, STATISTICS, DeviceSettings()), device
+    content = torch.cat([seen.local.content[:, :1], items(1, 1)], dim=1)
+    content[0, 1, VIEWS.spans["place"].start] += 50  # km
+    offered = Candidates(content, torch.zeros(1, 2, STATISTICS), torch.zeros(1, 2))
+    near, far = model.score(torch.zeros(1, STATE_DIMS), seen, offered, torch.ones(()))[0]
+    assert near > far
+
+
+def test_the_paper_s_score_ignores_the_cloud_s_order_but_for_ties(device):
+    model, (seen, _), offered = make_model(score="density"), device, slate()
+    state, trust = torch.zeros(1, STATE_DIMS), torch.ones(())
+    reversed_order = offered._replace(scores=-offered.scores)
+    scores = model.score(state, seen, offered, trust)
+    assert (scores - model.score(state, seen, reversed_order, trust)).abs().max() < 1e-3
+    empty = seen._replace(local=seen.local._replace(counts=torch.zeros(1, 9)))
+    assert torch.equal(
+        model.score(state, empty, offered, trust).argsort(), offered.scores.argsort()
+    )

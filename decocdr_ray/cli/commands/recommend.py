@@ -37,10 +37,11 @@ def execute(run: str, users: str, stage: "Stage", top: int, out: str, address: s
         raise DecocdrError(
             f"{out}: is a folder or the file of users; name a new file for the lists"
         )
-    user_ids = read_user_ids(users)
+    settings = Run(run).summary.settings
+    user_ids = read_user_ids(users, settings["data"]["float_ids"])
     with progress_bars() as stages:
         lists = Run(run).recommend(user_ids, stage=stage, top=top, address=address, stages=stages)
     file.write_bytes(lists.write_csv().encode())
     print(f"Wrote {lists.height:,} rows for {len(user_ids):,} users to {out} (stage {stage}).")
-    if stage != "raw" and top > (k := Run(run).summary.settings["feedback"]["slate_size"]):
+    if stage != "raw" and top > (k := settings["feedback"]["slate_size"]):
         print(f"A slate has {k} items, so no list is longer than that.")

@@ -6,7 +6,7 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from decocdr_ray.cloud.audience import Audience
+from decocdr_ray.cloud.audience import Audience, new_ranker
 from decocdr_ray.cloud.index import build_index
 from decocdr_ray.cloud.log import Clock, History, TargetLog, read_events
 from decocdr_ray.cloud.model import Description, FirstStep, Model
@@ -61,7 +61,7 @@ def train_first_step(cloud: CloudFolder, settings: Settings, seed: int, progress
     replay = Replay(log, clock.kind == "time", space.views, packed, towers, profiles, rng)
     episodes, pool = replay.run(settings, part_of(progress, 0.02, 0.5))
     scored = ScoredEpisodes.of(episodes, log.user_ids)
-    ranker = _train_ranker(episodes, scored, settings, rng, part_of(progress, 0.5, 0.6))
+    ranker = _train_ranker(pool, episodes, scored, settings, rng, part_of(progress, 0.5, 0.6))
     first_step = FirstStep(towers.items, towers.users, ranker).requires_grad_(False)
     for start in range(0, len(episodes), 256):
         batch = np.arange(start, min(start + 256, len(episodes)))
@@ -75,21 +75,24 @@ def train_first_step(cloud: CloudFolder, settings: Settings, seed: int, progress
         regions, pool, scored, answers, settings, rng, part_of(progress, 0.6, 0.7)
     )
     metacdr = MetaCDR(space.views, pool.statistics.shape[1], settings.device)
+    metacdr.mel.undo(ranker.standardize)
     if second_step.trust > 0:
         meta_learn(
             metacdr, pool, episodes, scored, ranker, settings, rng, part_of(progress, 0.7, 1)
         )
 
     if team.rank() == 0:
-        budget = settings.retrieval.candidates
+        budget, feedback = settings.retrieval.candidates, settings.feedback
         sample = [replay.whole[user] for user in range(len(log.user_ids))[:256]]
         unreadable = count_unreadable(items, space.kinds)
         unreadable |= count_unreadable(profile_table, profile_space.kinds)
         model = Model(
-            Description(clock, profile_space, budget, settings.feedback.slate_size, unreadable),
+            Description(
+                clock, profile_space, budget, feedback.slate_size, feedback.covering, unreadable
+            ),
             items["item_id"],
             pool,
-            _build_retriever(pool, first_step, appeal, regions, sample, profiles, budget),
+            _build_retriever(pool, first_step, appeal, regions, sample, profiles, settings),
             first_step,
             second_step,
             SharedModel(space, regions, metacdr, settings.device),
@@ -117,13 +120,14 @@ def _features(episodes: Episodes, batch: np.ndarray) -> Tensor:
 
 
 def _train_ranker(
+    pool: Pool,
     episodes: Episodes,
     scored: ScoredEpisodes,
     settings: Settings,
     rng: np.random.Generator,
     progress: Progress,
 ) -> SubnetworkA:
-    ranker = SubnetworkA(episodes.features.shape[-1])
+    ranker = new_ranker(pool)
     sample = rng.permutation(len(episodes))[:1000]
     used = torch.from_numpy(episodes.candidates.used[sample])
     ranker.standardize.measure(team.concatenate(_features(episodes, sample)[used]))
@@ -135,9 +139,9 @@ def _train_ranker(
 
     everything = np.arange(len(episodes))
     users = scored.users(everything)
-    # On validation, logs of hundreds of users did best near 3, and those of thousands near 5.
-    reach = 0.55 * max(team.total([users])[0], 1) ** 0.25
-    schedule = Schedule(settings.ranking.steps, batch=128, rate=0.01, reach=reach)
+    # On validation, logs of hundreds of users did best near 1.5, and those of thousands near 3.
+    reach = 0.35 * max(team.total([users])[0], 1) ** 0.25
+    schedule = Schedule(settings.ranking.steps, batch=128, rate=0.015, reach=reach)
     optimise(ranker, losses, everything, users, schedule, rng, progress)
     return ranker
 
@@ -157,9 +161,10 @@ def _build_retriever(
     regions: Regions,
     typical: list[History],
     profiles: Tensor,
-    budget: int,
+    settings: Settings,
 ) -> Retriever:
     """`typical` are the histories of the first `profiles`; the index is tuned on them."""
+    budget = settings.retrieval.candidates
     profiles = torch.cat([profiles[: len(typical)], torch.zeros(1, profiles.shape[1])])
     audience = Audience(pool, first_step.users, [*typical, History.empty()], profiles, None)
     keys = item_keys(pool.vectors, appeal - appeal.mean())
@@ -168,7 +173,7 @@ def _build_retriever(
     by_appeal = np.argsort(-appeal, kind="stable").astype(np.int32)
     chunks = np.array_split(by_appeal, len(pool) // _CHUNK + 1)
     located = torch.cat([regions.locate(pool.content(rows)) for rows in chunks]).numpy()
-    width = int(budget * STEERED_SHARE) // QUESTIONS
+    width = int(budget * STEERED_SHARE) // QUESTIONS if settings.feedback.steering else 0
     by_region = np.full((QUESTIONS, regions.count, width), -1, np.int32)
     for question, region in np.ndindex(QUESTIONS, regions.count):
         rows = by_appeal[located[:, question] == region][:width]

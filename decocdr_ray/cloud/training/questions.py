@@ -13,6 +13,7 @@ from decocdr_ray.models.regions import QUESTIONS, Regions
 
 _CLUSTERED_ITEMS = 8192
 _JUDGED_EPISODES = 2000
+_GOOD_ENOUGH = 0.15  # of the best view's gain
 _MIXTURES = np.array([0.02, 0.05, 0.1, 0.2, 0.4])
 
 
@@ -24,14 +25,20 @@ def choose_regions(
     count: int,
     seed: int,
 ) -> Regions:
-    """Cluster each attribute view, and keep the one whose answers best predict a user's items."""
+    """Cluster each attribute view, and keep one whose answers predict a user's items well.
+
+    Target data can't show whether a view carries over to other domains. Places do, words often
+    do and categories seldom, so a later one must be far more telling to be chosen.
+    """
     chances = softmax(appeal.astype(float) / 2)
     rows = np.random.default_rng(seed).choice(len(pool), _CLUSTERED_ITEMS, p=chances)
-    options = [_cluster(pool, rows, view, count, seed) for view in pool.views.spans]
+    views = [view for view in ("place", "text", "facts") if view in pool.views.spans]
+    options = [_cluster(pool, rows, view, count, seed) for view in views]
     for regions in options:
         team.follow_leader(regions)
     gains = team.total([_gain(regions, pool, hidden, scored) for regions in options])
-    return options[int(gains.max(axis=1).argmax())]
+    gains = gains.max(axis=1).clip(min=0)
+    return options[int((gains >= _GOOD_ENOUGH * gains.max()).argmax())]
 
 
 def hidden_answers(regions: Regions, pool: Pool, hidden: PaddedEvents) -> np.ndarray:

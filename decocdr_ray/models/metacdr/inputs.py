@@ -22,7 +22,7 @@ class Events(NamedTuple):
 
     @property
     def weights(self) -> Tensor:
-        return self.counts.sqrt() * (-1.5 * self.ages).exp()
+        return self.counts.pow(0.75) * (-3 * self.ages).exp()
 
     @property
     def present(self) -> Tensor:

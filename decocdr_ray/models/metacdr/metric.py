@@ -1,53 +1,78 @@
 """Metric-based re-ranking: TransGate (Eq. 9) and the score (Eq. 10)."""
 
-from collections.abc import Container
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from decocdr_ray.models.closeness import log_density
-from decocdr_ray.models.layers import MemoryAttention, Scorer
-from decocdr_ray.models.metacdr.inputs import CODE_DIMS, DOMAINS, Experience, Personal
+from decocdr_ray.config import DeviceSettings
+from decocdr_ray.models.closeness import density
+from decocdr_ray.models.layers import MemoryAttention
+from decocdr_ray.models.metacdr.inputs import CODE_DIMS, DOMAINS, Events, Personal
+from decocdr_ray.models.metacdr.mel import Embeddings
+from decocdr_ray.models.mixture import Mixture, log_lift
+
+
+class Support(NamedTuple):
+    """A device's local events, as the scored items are compared with them."""
+
+    events: Events
+    domains: Tensor
+    means: Tensor  # of their codes in the GFE's space
+    log_variances: Tensor
+    closeness: Tensor  # their `kernels` at the items
+
+
+class Usual(NamedTuple):
+    """What the device's target events say. The cloud's score has counted that already."""
+
+    densities: Tensor  # [devices, items, kernels]
+    size: Tensor  # [devices, 1, 1]: the number of events
 
 
 class MetricScore(nn.Module):
     """Scores items by their density under the device's local events: once in the GFE's learned
     space, and once per fixed scale of each attribute view."""
 
-    def __init__(self, kernels: int, statistics: int, without: Container[str]) -> None:
+    def __init__(self, kernels: int, settings: DeviceSettings) -> None:
         super().__init__()
-        self.without = without
+        self.without, self.kind = settings.without, settings.score
         self.trans_gate = MemoryAttention(CODE_DIMS)
-        self.scorer = Scorer(kernels + statistics + 3, hidden=16)
+        self.mixture = Mixture(kernels, bias=-1.0)
+        self.slopes = nn.Parameter(torch.zeros(kernels))
+        self.code_weight = nn.Parameter(torch.zeros(()))
+        self.log_local_weight = nn.Parameter(torch.zeros(()))
+        self.strength = nn.Parameter(torch.ones(()))
 
-    def forward(
-        self,
-        embeddings: Tensor,
-        statistics: Tensor,
-        closeness: Tensor,
-        support: tuple[Tensor, Tensor],
-        seen: Experience,
-        own: Personal,
-    ) -> Tensor:
+    def forward(self, items: Embeddings, support: Support, usual: Usual, own: Personal) -> Tensor:
         """[devices, items]: a correction to the cloud's score, zero without local events."""
-        in_domain = (seen.domains[..., None] == torch.arange(DOMAINS)).float()
+        in_domain = (support.domains[..., None] == torch.arange(DOMAINS)).float()
         gates = (in_domain * 2 * own.domain_gates.sigmoid()).sum(-1)
-        weights = seen.local.weights * gates
-        mass = (seen.local.present * gates).sum(-1, keepdim=True)
-        queries = embeddings
+        weights = support.events.weights * gates
+        size = (support.events.present * gates).sum(-1)[:, None, None]
+        queries = items.codes
         if "trans_gate" not in self.without:
-            queries = queries + self.trans_gate(embeddings, own.gate_values)
-        coldness = 1 / (1 + seen.target.present.sum(-1, keepdim=True))
-        confidence = mass / (mass + 2)
-        features = [
-            log_density(closeness, weights) / 2 - 1,
-            _log_posterior(queries, *support, weights)[..., None]
-            * float("gfe" not in self.without),
-            statistics,
-            torch.stack([coldness, confidence], dim=-1).expand(-1, queries.shape[1], -1),
-        ]
-        gate = confidence * 2 * own.metric_gate[:, 0].sigmoid()
-        return gate * self.scorer(torch.cat(features, dim=-1))
+            queries = queries + self.trans_gate(items.codes, own.gate_values)
+        in_codes = _log_posterior(queries, support.means, support.log_variances, weights)
+        if self.kind == "density":
+            return in_codes * (size[..., 0] > 0).float()
+
+        # Local and target events are pooled, each side by the root of its size.
+        local = size / (size + 1e-6).sqrt() * self.log_local_weight.exp()
+        share = local / (local + usual.size.sqrt()).clamp(min=1e-6)
+        pooled = share * density(support.closeness, weights) + (1 - share) * usual.densities
+        kernel_weights = self.mixture.weights(items.backgrounds, items.reach)
+
+        def affinity(densities: Tensor, events: Tensor) -> Tensor:
+            confidence = events / (events + 2)
+            lifts = ((1 + densities).log() - items.backgrounds) * confidence
+            mixed = log_lift(kernel_weights, densities * confidence)
+            return self.strength * mixed + (lifts * self.slopes).sum(-1)
+
+        correction = affinity(pooled, size + usual.size) - affinity(usual.densities, usual.size)
+        if "gfe" not in self.without:
+            correction = correction + self.code_weight * in_codes * (size / (size + 2))[..., 0]
+        return 2 * own.metric_gate[:, 0].sigmoid() * correction
 
 
 def _log_posterior(

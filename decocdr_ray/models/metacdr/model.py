@@ -6,7 +6,7 @@ from torch.nn.functional import softplus
 
 from decocdr_ray.config import DeviceSettings
 from decocdr_ray.features.views import Views
-from decocdr_ray.models.closeness import Sketch, kernel_count, kernels
+from decocdr_ray.models.closeness import Sketch, density, kernel_count, kernels
 from decocdr_ray.models.metacdr.gfe import GeneralizedFeatureEncoder
 from decocdr_ray.models.metacdr.inputs import (
     PART_SIZES,
@@ -16,7 +16,7 @@ from decocdr_ray.models.metacdr.inputs import (
     weighted_mean,
 )
 from decocdr_ray.models.metacdr.mel import MetaEmbeddingLearner
-from decocdr_ray.models.metacdr.metric import MetricScore
+from decocdr_ray.models.metacdr.metric import MetricScore, Support, Usual
 
 _STATE_LIMIT = 4.0
 
@@ -27,11 +27,11 @@ class MetaCDR(nn.Module):
     def __init__(self, views: Views, statistics: int, settings: DeviceSettings) -> None:
         super().__init__()
         self.views, self.statistics, self.steps = views, statistics, settings.adapt_steps
-        self.without = settings.without
+        self.without, self.kind = settings.without, settings.score
         self.sketch = Sketch(views)
         self.gfe = GeneralizedFeatureEncoder(self.sketch.dims, settings)
-        self.mel = MetaEmbeddingLearner(statistics, settings.local_weight)
-        self.metric = MetricScore(kernel_count(views), statistics, settings.without)
+        self.mel = MetaEmbeddingLearner(statistics, kernel_count(views), settings.local_weight)
+        self.metric = MetricScore(kernel_count(views), settings)
         self.log_rates = nn.Parameter(torch.full((len(PART_SIZES),), -1.0))
 
     def adapt(self, state: Tensor, seen: Experience, negatives: Tensor) -> Tensor:
@@ -58,24 +58,25 @@ class MetaCDR(nn.Module):
     def score(self, state: Tensor, seen: Experience, slate: Candidates, trust: Tensor) -> Tensor:
         """[devices, items]: the cloud's score plus the gated correction."""
         own = Personal.of(state)
-        support = self.gfe(self.sketch(seen.local.content), own)
-        codes, _ = self.gfe(self.sketch(slate.content), own)
         closeness = kernels(self.views, slate.content, seen.local.content)
-        correction = self._correct(codes, slate.statistics, closeness, support, seen, own)
+        local_codes = self.gfe(self.sketch(seen.local.content), own)
+        support = Support(seen.local, seen.domains, *local_codes, closeness)
+        usual = Usual(
+            density(kernels(self.views, slate.content, seen.target.content), seen.target.weights),
+            seen.target.present.sum(-1)[:, None, None],
+        )
+        codes, _ = self.gfe(self.sketch(slate.content), own)
+        correction = self._correct(codes, slate.statistics, support, usual, own)
+        if self.kind == "density":  # the cloud's score only breaks ties
+            return correction + 1e-4 * slate.scores
         return slate.scores + trust * correction
 
     def _correct(
-        self,
-        codes: Tensor,
-        statistics: Tensor,
-        closeness: Tensor,
-        support: tuple[Tensor, Tensor],
-        seen: Experience,
-        own: Personal,
+        self, codes: Tensor, statistics: Tensor, support: Support, usual: Usual, own: Personal
     ) -> Tensor:
-        if "mel" not in self.without:
-            codes = self.mel.warm_up(self.mel.initial(codes, statistics), own)
-        return self.metric(codes, statistics, closeness, support, seen, own)
+        if "mel" in self.without:
+            return self.metric(self.mel.plain(codes, statistics), support, usual, own)
+        return self.metric(self.mel(codes, statistics, own), support, usual, own)
 
     def _loss(
         self,
@@ -88,15 +89,16 @@ class MetaCDR(nn.Module):
     ) -> Tensor:
         own = Personal.of(state)
         used = seen.target.counts.shape[1]
-        support = self.gfe(local, own)
+        support = Support(seen.local, seen.domains, *self.gfe(local, own), closeness)
         codes, _ = self.gfe(judged, own)
         encoding = self.gfe.loss(local, seen.local.weights, judged[:, used:], own, step)
         warming = self.mel.loss(
-            support[0].detach(), seen.local, codes[:, :used].detach(), seen.target, own
+            support.means.detach(), seen.local, codes[:, :used].detach(), seen.target, own
         )
         # Eq. 11. Items used long ago have no statistics, so the negatives go without them too.
         blank = codes.new_zeros(*codes.shape[:2], self.statistics)
-        logits = self._correct(codes, blank, closeness, support, seen, own)
+        nothing = Usual(*[codes.new_zeros(len(codes), 1, 1)] * 2)  # the target events are judged
+        logits = self._correct(codes, blank, support, nothing, own)
         logits = logits - logits[:, used:].mean(-1, keepdim=True) + own.metric_bias[:, 0]
         ranking = weighted_mean(softplus(-logits[:, :used]), seen.target.present)
         ranking = ranking + softplus(logits[:, used:]).mean(-1)
