@@ -1,0 +1,1 @@
+"""Plays a curious provider: what does all that the cloud received say about a private trait?"""
