@@ -9,6 +9,7 @@ from decocdr_ray import DecocdrError
 from decocdr_ray.cloud.index import EXACT_UP_TO, build_index
 from decocdr_ray.cloud.provider import Provider
 from decocdr_ray.cloud.recall import Recaller
+from decocdr_ray.cloud.retrieval import item_keys, user_queries
 from decocdr_ray.protocol import RecallRequest
 
 
@@ -74,6 +75,19 @@ def test_a_large_index_tunes_itself_against_exact_search():
     _, found = index.search(fresh, 50)
     assert index.nprobe < index.nlist / 4
     assert np.mean([np.isin(a, b).mean() for a, b in zip(exact, found, strict=True)]) > 0.93
+
+
+def test_an_index_finds_popular_items_in_few_lists():
+    rng = np.random.default_rng(0)
+    tastes = rng.normal(size=(EXACT_UP_TO + 2000, 32)) / 32**0.5
+    keys = item_keys(tastes, 2 * rng.exponential(size=len(tastes)))
+    tuning, fresh = np.split(user_queries(tastes[:400].astype(np.float32)), 2)
+    index = build_index(keys, tuning, 50)
+    _, exact = faiss.knn(fresh, keys, 50, faiss.METRIC_INNER_PRODUCT)
+    faiss.cvar.indexIVF_stats.reset()
+    _, found = index.search(fresh, 50)
+    assert faiss.cvar.indexIVF_stats.ndis / len(fresh) < 0.05 * len(keys)
+    assert np.mean([np.isin(a, b).mean() for a, b in zip(exact, found, strict=True)]) > 0.95
 
 
 def test_scores_that_are_not_numbers_are_an_error(fitted_run):
