@@ -140,7 +140,7 @@ class Run:
         fitted = self.summary.settings if self._folder.summary.exists() else {}
         settings = settings or Settings.model_validate(fitted)
         with self.operate(database) as operator, ray_log() as log:
-            scratch = RunFolder(operator.cloud.retraining.root)
+            scratch = RunFolder(operator.cloud.root)  # Ray Train keeps a hidden folder there
             with ray_session(address, log=log), OnRay(scratch, settings.cluster) as backend:
                 version = retrain(operator, backend.train, settings, seed, stages)
             if promote:

@@ -65,8 +65,9 @@ class Catalogue:
     def apply(self, states: Sequence[ItemState]) -> None:
         """Each id at most once. An unknown one without attributes is no item yet."""
         described = {item_id: given for item_id, given, _ in states if given is not None}
-        self._add([item_id for item_id in described if item_id not in self._rows])
-        self._encode({self._rows[item_id]: given for item_id, given in described.items()})
+        if described:
+            self._add([item_id for item_id in described if item_id not in self._rows])
+            self._encode({self._rows[item_id]: given for item_id, given in described.items()})
         for item_id, _, hidden in states:
             if item_id in self._rows:
                 self._hidden[self._rows[item_id]] = hidden

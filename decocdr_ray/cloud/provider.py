@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,6 +26,8 @@ from decocdr_ray.layout import SHARDS, CloudFolder
 from decocdr_ray.models.shared import SharedModel
 from decocdr_ray.protocol import RecallRequest, Slate
 from decocdr_ray.slates import Slates
+
+_GROUP = 12  # users scored together; more would not fit in the processor's cache
 
 
 def open_recaller(cloud: CloudFolder, version: str | None = None) -> Recaller:
@@ -101,11 +103,16 @@ class Provider:
             if own or request.recent:
                 self._catch_up(known, user, own or Lately(), request.recent)
             scopes.append(self._scope(request, known.histories[user]))
-        sizes = np.array([request.k for request in requests])
-        slates = self.recaller.recall_within(scopes, known, sizes)
-        held = [request.model_version for request in requests]
-        packings = {version: self._packed_for(version, slates, held) for version in set(held)}
-        return [packings[version].message(user) for user, version in enumerate(held)]
+        made: dict[int, Slate] = {}
+        for group in _alike(known):
+            sizes = np.array([requests[user].k for user in group])
+            slates = self.recaller.recall_within(
+                [scopes[u] for u in group], known.pick(group), sizes
+            )
+            held = [requests[user].model_version for user in group]
+            packings = {version: self._packed_for(version, slates, held) for version in set(held)}
+            made |= {user: packings[held[row]].message(row) for row, user in enumerate(group)}
+        return [made[user] for user in range(len(requests))]
 
     def _scope(self, request: RecallRequest, history: History) -> Scope:
         barred = history.items[:0] if request.include_seen else history.items
@@ -164,3 +171,12 @@ class Provider:
             typical = self.catalogue.table(typical_rows(model.retriever.by_appeal))
             self._translators[version] = Translator(held, model.shared, typical)
         return self._translators[version]
+
+
+def _alike(known: Known) -> Iterator[list[int]]:
+    """A batch is padded to its longest history, and one report puts all of it through B."""
+    reported = known.evidence.numpy().any(axis=(1, 2))
+    by_length = np.argsort([len(history.items) for history in known.histories], kind="stable")
+    for users in (by_length[reported[by_length]], by_length[~reported[by_length]]):
+        if len(users):
+            yield from (part.tolist() for part in np.array_split(users, -(-len(users) // _GROUP)))

@@ -33,6 +33,10 @@ class Known(NamedTuple):
     profiles: Tensor
     evidence: Tensor
 
+    def pick(self, users: list[int]) -> Known:
+        histories = [self.histories[user] for user in users]
+        return Known(histories, self.profiles[users], self.evidence[users])
+
 
 class Lately(NamedTuple):
     """What one user has told the endpoint."""
