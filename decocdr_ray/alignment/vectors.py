@@ -27,6 +27,11 @@ class Vectors:
         rows = item_ids.to_frame("id").join(known, "id", "left", maintain_order="left")["index"]
         return rows.cast(pl.Int64).fill_null(-1).to_numpy()
 
+    def centred(self) -> Vectors:
+        """What to compare by cosine. A domain's vectors share one direction, which says nothing
+        about taste and brings the rarest items closest to everything."""
+        return Vectors(self.item_ids, self.values - self.values.mean(axis=0))
+
     def only(self, item_ids: pl.Series) -> Vectors:
         kept = self.item_ids.is_in(item_ids.implode())
         return Vectors(self.item_ids.filter(kept), self.values[kept.to_numpy()])
@@ -48,7 +53,7 @@ def train_follower(
     pairs = pairs.filter(
         pl.col("anchor_item_id").is_in(anchor.item_ids.implode()),
         pl.col("follower_item_id").is_in(events.filter("positive")["item_id"].unique().implode()),
-    ).sort(-pl.col("weight"), "anchor_item_id", "follower_item_id")
+    ).sort("weight", "anchor_item_id", "follower_item_id", descending=[True, False, False])
     if pairs.is_empty():
         raise DecocdrError("no pair joins an item of the anchor's vectors to one of these events")
     if settings.anchors == "strongest":

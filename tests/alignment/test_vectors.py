@@ -54,6 +54,11 @@ def test_a_long_history_is_read_to_its_end():
     assert np.linalg.norm(late, axis=1).min() > 0.2  # untrained, about 0.06
 
 
+def test_centring_removes_what_all_items_share():
+    vectors = Vectors(pl.Series(["a", "b"]), np.array([[9.0, 1], [9, -1]]))
+    assert vectors.centred().values.tolist() == [[0, 1], [0, -1]]
+
+
 def test_recall_by_hand():
     def rows(*pairs):
         return pl.DataFrame(pairs, ["user_id", "item_id"], orient="row")
@@ -74,7 +79,9 @@ def test_aligned_vectors_rerank_a_cold_users_slate_and_random_anchors_do_not(pla
 
     def recall(vectors, slate):
         cold = planted.truth.filter(slice="cold")
-        return cross_recall(news, vectors, cold, anchor.only(popular.head(slate)), top=10)
+        return cross_recall(
+            news, vectors.centred(), cold, anchor.centred().only(popular.head(slate)), top=10
+        )
 
     raw = recall(control, 10)
     assert recall(followed.vectors, 100) > 1.5 * raw
