@@ -7,6 +7,7 @@ from typing import Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from decocdr_ray.alignment.settings import AlignSettings
 from decocdr_ray.data.settings import DataSettings
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.features import Kind
@@ -25,6 +26,10 @@ class FeatureSettings(Section):
     )
     text_dims: int = Field(
         default=128, ge=16, le=1024, multiple_of=4, description="Size of the dense text vector."
+    )
+    align: bool | Literal["auto"] = Field(
+        default="auto",
+        description="Train aligned vectors; auto does so if the target's items have no attribute.",
     )
 
 
@@ -90,6 +95,7 @@ class ClusterSettings(Section):
 class Settings(Section):
     data: DataSettings = DataSettings()
     features: FeatureSettings = FeatureSettings()
+    alignment: AlignSettings = AlignSettings()
     retrieval: RetrievalSettings = RetrievalSettings()
     ranking: RankingSettings = RankingSettings()
     device: DeviceSettings = DeviceSettings()

@@ -39,11 +39,12 @@ class Votes(NamedTuple):
 
 
 def feature_count(pool: Pool) -> int:
-    return pool.statistics.shape[1] + 2 * kernel_count(pool.views) + 6 + 2 * _HABITS
+    return pool.statistics.shape[1] + 2 * kernel_count(pool.views.plain) + 6 + 2 * _HABITS
 
 
 def new_ranker(pool: Pool) -> SubnetworkA:
-    return SubnetworkA(feature_count(pool), pool.statistics.shape[1], kernel_count(pool.views))
+    kernels = kernel_count(pool.views.plain)
+    return SubnetworkA(feature_count(pool), pool.statistics.shape[1], kernels)
 
 
 class Audience:
@@ -81,7 +82,7 @@ class Audience:
         compared, cosines = self.recent[:, :_COMPARED], None
         if pool.views.text:
             cosines = exact_text_cosines(pool.views, pool.packed[rows], pool.packed[compared])
-        closeness = kernels(pool.views, content, pool.content(compared), cosines)
+        closeness = kernels(pool.views.plain, content, pool.content(compared), cosines)
         vectors = torch.from_numpy(pool.vectors[rows])
         resemblance = self.recent_vectors[:, :_COMPARED] @ vectors.transpose(1, 2)
         votes = np.stack([own.at(row) for own, row in zip(self.votes, rows, strict=True)])

@@ -82,7 +82,7 @@ class Model:
         index = faiss.read_index(faiss.PyCallbackIOReader(io.BytesIO(files["index.faiss"]).read))
         dims = pool.vectors.shape[1]
         first_step = FirstStep(
-            ItemTower(pool.views, dims),
+            ItemTower(pool.views.plain, dims),
             UserTower(description.profile_space.views, dims),
             new_ranker(pool),
         )

@@ -2,4 +2,4 @@
 
 from typing import Literal
 
-Kind = Literal["text", "category", "number", "lat", "lon", "ignore"]
+Kind = Literal["text", "category", "number", "lat", "lon", "aligned", "ignore"]

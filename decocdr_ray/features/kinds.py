@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from decocdr_ray.features import Kind
+from decocdr_ray.features import Kind, aligned
 
 _PLACE_NAMES: dict[str, Kind] = {
     "lat": "lat",
@@ -33,18 +33,23 @@ def infer_kinds(attributes: pl.DataFrame, overrides: Mapping[str, Kind]) -> dict
 
 
 def count_unreadable(attributes: pl.DataFrame, kinds: Mapping[str, Kind]) -> dict[str, int]:
-    """Per numeric column, the values that are no number and so count as missing."""
+    """Per column of numbers or vectors, the values that are none and so count as missing."""
     counts = {
         name: as_numbers(attributes[name]).null_count() - attributes[name].null_count()
         for name, kind in kinds.items()
         if kind in ("number", "lat", "lon")
     }
+    for name, kind in kinds.items():
+        if kind == "aligned":
+            counts[name] = aligned.count_unreadable(attributes[name])
     return {name: count for name, count in counts.items() if count}
 
 
 def _infer(values: pl.Series) -> Kind:
     if values.is_empty():
         return "ignore"
+    if values.name == aligned.COLUMN:
+        return "aligned"
     distinct = values.n_unique()
     numbers = as_numbers(values)
     # Counted over distinct values too, so that one common placeholder doesn't hide a price.

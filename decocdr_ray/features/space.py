@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from decocdr_ray.features import Kind
+from decocdr_ray.features import Kind, aligned
 from decocdr_ray.features.hashing import hash_text, mix, signs, unit_interval
 from decocdr_ray.features.kinds import as_numbers, infer_kinds
 from decocdr_ray.features.text import encode_text, fit_word_weights
@@ -47,7 +47,7 @@ class FeatureSpace(Struct, frozen=True):
         numbers = {name: as_numbers(sample[name]).drop_nulls() for name in _named(kinds, "number")}
         return cls(
             kinds=kinds,
-            views=Views(text, facts, place),
+            views=Views(text, facts, place, aligned.usual_dims(_vectors(rows, kinds))),
             word_weights=fit_word_weights(_texts(sample, kinds)).tobytes() if text else b"",
             quantiles={
                 name: np.quantile(values.to_numpy(), _QUANTILES).tolist()
@@ -73,7 +73,10 @@ class FeatureSpace(Struct, frozen=True):
             offsets = _points(rows, self.kinds) - self.centre
             known = np.isfinite(offsets[:, :1])
             place = np.column_stack([np.where(known, offsets, 0), known])
-        return self.views.pack(text, self._facts(rows), place)
+        vectors = np.empty((rows.height, 0), np.int8)
+        if self.views.aligned:
+            vectors = aligned.read_values(_vectors(rows, self.kinds), self.views.aligned)
+        return self.views.pack(text, self._facts(rows), place, vectors)
 
     def _facts(self, rows: pl.DataFrame) -> np.ndarray:
         """A random code per category, plus a wave per number on which near ranks agree."""
@@ -99,6 +102,11 @@ def _named(kinds: dict[str, Kind], kind: Kind) -> list[str]:
 def _texts(rows: pl.DataFrame, kinds: dict[str, Kind]) -> pl.Series:
     columns = [rows[name] for name in _named(kinds, "text")]
     return pl.select(pl.concat_str(columns, separator=" ", ignore_nulls=True)).to_series()
+
+
+def _vectors(rows: pl.DataFrame, kinds: dict[str, Kind]) -> pl.Series:
+    names = _named(kinds, "aligned")
+    return rows[names[0]] if names else pl.Series(dtype=pl.String)
 
 
 def _points(rows: pl.DataFrame, kinds: dict[str, Kind]) -> np.ndarray:

@@ -12,26 +12,34 @@ PLACE_DIMS = 4  # x, y and z in km from the catalogue's centre, then 1 if the pl
 WORDS = 40
 WORD_BUCKETS = 1 << 15
 WORD = np.dtype([("bucket", "<u2"), ("weight", "u1")])
-_Dims = Annotated[int, Meta(ge=0, le=1024)]
+MAX_DIMS = 1024
+_Dims = Annotated[int, Meta(ge=0, le=MAX_DIMS)]
 
 
 class Views(Struct, frozen=True):
-    """Sizes of the three parts of a dense vector, each with its own notion of distance.
+    """Sizes of the parts of a dense vector, each with its own notion of distance.
 
-    `text` and `facts` (categories and numbers) have unit length, or are zero when missing.
+    `text`, `facts` (categories and numbers) and `aligned` have unit length, or are zero when
+    missing.
     """
 
     text: _Dims
     facts: _Dims
     place: _Dims
+    aligned: _Dims = 0
+
+    @property
+    def plain(self) -> "Views":
+        """Without the aligned vector. That comes last, so these views can read the same rows."""
+        return Views(self.text, self.facts, self.place)
 
     @property
     def dims(self) -> int:
-        return self.text + self.facts + self.place
+        return self.text + self.facts + self.place + self.aligned
 
     @property
     def packed_bytes(self) -> int:
-        return self._text_bytes + self.facts + 4 * self.place
+        return self._text_bytes + self.facts + 4 * self.place + self.aligned
 
     @property
     def spans(self) -> dict[str, slice]:
@@ -40,7 +48,8 @@ class Views(Struct, frozen=True):
         spans = {
             "text": slice(0, self.text),
             "facts": slice(self.text, directions),
-            "place": slice(directions, self.dims),
+            "place": slice(directions, directions + self.place),
+            "aligned": slice(directions + self.place, self.dims),
         }
         return {name: span for name, span in spans.items() if span.stop > span.start}
 
@@ -48,10 +57,11 @@ class Views(Struct, frozen=True):
     def _text_bytes(self) -> int:
         return WORDS * WORD.itemsize if self.text else 0
 
-    def pack(self, words: np.ndarray, facts: np.ndarray, place: np.ndarray) -> np.ndarray:
-        """[rows, packed_bytes] uint8: the words, the facts as int8, the place as float32."""
-        largest = np.abs(facts).max(axis=-1, keepdims=True, initial=1e-9)
-        parts = [words, np.round(facts * (127 / largest)).astype(np.int8), place.astype("<f4")]
+    def pack(
+        self, words: np.ndarray, facts: np.ndarray, place: np.ndarray, aligned: np.ndarray
+    ) -> np.ndarray:
+        """[rows, packed_bytes] uint8. The facts become int8 like `aligned`, the place float32."""
+        parts = [words, as_int8(facts), place.astype("<f4"), aligned]
         return np.concatenate([part.view(np.uint8) for part in parts], axis=-1)
 
     def dense(self, packed: np.ndarray) -> np.ndarray:
@@ -66,8 +76,11 @@ class Views(Struct, frozen=True):
         if self.facts:
             facts = packed[..., start : start + self.facts].view(np.int8)
             vectors[..., self.spans["facts"]] = _unit(facts)
+        end = self.packed_bytes - self.aligned
         if self.place:
-            vectors[..., self.spans["place"]] = packed[..., start + self.facts :].view("<f4")
+            vectors[..., self.spans["place"]] = packed[..., start + self.facts : end].view("<f4")
+        if self.aligned:
+            vectors[..., self.spans["aligned"]] = _unit(packed[..., end:].view(np.int8))
         return vectors
 
     def unpack(self, packed: np.ndarray) -> "Tensor":
@@ -86,6 +99,12 @@ class Views(Struct, frozen=True):
     def _words(self, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         words = packed[..., : self._text_bytes].view(WORD)
         return words["bucket"].copy(), _unit(words["weight"])
+
+
+def as_int8(directions: np.ndarray) -> np.ndarray:
+    """Each row scaled to fill the range."""
+    largest = np.abs(directions).max(axis=-1, keepdims=True, initial=1e-9)
+    return np.round(directions * (127 / largest)).astype(np.int8)
 
 
 def _unit(values: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from torch.nn.functional import embedding_bag
 from decocdr_ray.features.views import WORD_BUCKETS, Views
 
 _PLACE_SCALES_KM = (0.06, 0.2, 0.6, 2.0, 6.0, 30.0)
-KERNELS = {"text": 3, "facts": 2, "place": len(_PLACE_SCALES_KM)}
+KERNELS = {"text": 3, "facts": 2, "place": len(_PLACE_SCALES_KM), "aligned": 3}
 _FAR_KM = 1e4
 _FLOOR = 2e-3  # keeps the logarithm finite, and far from everything is just far
 
@@ -90,16 +90,18 @@ class Sketch(nn.Module):
 
     def __init__(self, views: Views) -> None:
         super().__init__()
-        self.directions = views.text + views.facts
+        self.spans, self.directions = views.spans, views.text + views.facts
         lengths = torch.tensor(self._WAVELENGTHS_KM).repeat_interleave(self._WAVES_EACH)
-        self.has_place = views.place > 0
-        self.dims = self.directions + 2 * len(lengths) * self.has_place
+        self.dims = self.directions + 2 * len(lengths) * (views.place > 0) + views.aligned
         self.register_buffer("waves", torch.randn(3, len(lengths)) / lengths)
 
     def forward(self, items: Tensor) -> Tensor:
-        if not self.has_place:
-            return items
-        directions, place, known = items.split([self.directions, 3, 1], dim=-1)
-        phase = place @ self.waves
-        scale = known * (2 / phase.shape[-1]) ** 0.5
-        return torch.cat([directions, phase.sin() * scale, phase.cos() * scale], dim=-1)
+        parts = [items[..., : self.directions]]
+        if "place" in self.spans:
+            place, known = items[..., self.spans["place"]].split([3, 1], dim=-1)
+            phase = place @ self.waves
+            scale = known * (2 / phase.shape[-1]) ** 0.5
+            parts += [phase.sin() * scale, phase.cos() * scale]
+        if "aligned" in self.spans:
+            parts.append(items[..., self.spans["aligned"]])
+        return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]

@@ -4,7 +4,7 @@ something that the person has used."""
 import torch
 from torch import Tensor, nn
 
-_TYPICAL_BACKGROUND = 3.0
+TYPICAL_BACKGROUND = 3.0
 
 
 class Mixture(nn.Module):
@@ -22,7 +22,7 @@ class Mixture(nn.Module):
     def weights(self, backgrounds: Tensor, reach: Tensor | float) -> Tensor:
         """[..., kernels]. `backgrounds` is everybody's `log_density`; `reach` is the item's own
         log-weight of each kernel."""
-        tempered = backgrounds + self.tempering * (backgrounds - _TYPICAL_BACKGROUND)
+        tempered = backgrounds + self.tempering * (backgrounds - TYPICAL_BACKGROUND)
         return (self.bias + reach - tempered).clamp(max=10).exp()
 
 

@@ -1,6 +1,8 @@
 """MetaRM's first step, and all else that target events alone decide. It yields a whole,
 deployable model: retrieval, subnetwork A, the questions, a start for B and the device model."""
 
+import dataclasses
+
 import numpy as np
 import polars as pl
 import torch
@@ -55,11 +57,13 @@ def train_first_step(cloud: CloudFolder, settings: Settings, seed: int, progress
     profiles = Profiles(profile_table, profile_space).of(log.user_ids)
     progress(0.02)
 
-    towers = TowerTrainer(
-        space.views, packed, profile_space.views, settings.retrieval.dims, profiles
-    )
-    replay = Replay(log, clock.kind == "time", space.views, packed, towers, profiles, rng)
+    # Aligned vectors are trained on the whole log, so they would show each episode its future.
+    views = space.views.plain
+    plain = np.ascontiguousarray(packed[:, : views.packed_bytes])
+    towers = TowerTrainer(views, plain, profile_space.views, settings.retrieval.dims, profiles)
+    replay = Replay(log, clock.kind == "time", views, plain, towers, profiles, rng)
     episodes, pool = replay.run(settings, part_of(progress, 0.02, 0.5))
+    pool = dataclasses.replace(pool, views=space.views, packed=packed)
     scored = ScoredEpisodes.of(episodes, log.user_ids)
     ranker = _train_ranker(pool, episodes, scored, settings, rng, part_of(progress, 0.5, 0.6))
     first_step = FirstStep(towers.items, towers.users, ranker).requires_grad_(False)

@@ -32,7 +32,7 @@ def choose_regions(
     """
     chances = softmax(appeal.astype(float) / 2)
     rows = np.random.default_rng(seed).choice(len(pool), _CLUSTERED_ITEMS, p=chances)
-    views = [view for view in ("place", "text", "facts") if view in pool.views.spans]
+    views = [view for view in ("place", "text", "facts", "aligned") if view in pool.views.spans]
     options = [_cluster(pool, rows, view, count, seed) for view in views]
     for regions in options:
         team.follow_leader(regions)

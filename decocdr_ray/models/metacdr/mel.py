@@ -4,9 +4,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
+from decocdr_ray.features.views import Views
+from decocdr_ray.models.closeness import kernel_count
 from decocdr_ray.models.layers import Standardize
 from decocdr_ray.models.metacdr.inputs import CODE_DIMS, Events, Personal, weighted_mean
+from decocdr_ray.models.mixture import TYPICAL_BACKGROUND
 
 
 class Embeddings(NamedTuple):
@@ -18,17 +22,22 @@ class Embeddings(NamedTuple):
 
 
 class MetaEmbeddingLearner(nn.Module):
-    """An item's statistics begin with its popularity and end with its backgrounds."""
+    """An item's statistics begin with its popularity and end with its backgrounds.
+
+    They come from the first step, which never sees aligned vectors. Those get a typical background.
+    """
 
     background_mean: Tensor
     background_scale: Tensor
 
-    def __init__(self, statistics: int, kernels: int, local_weight: float) -> None:
+    def __init__(self, statistics: int, views: Views, local_weight: float) -> None:
         super().__init__()
+        kernels = kernel_count(views.plain)
+        self.aligned_kernels = kernel_count(views) - kernels
         self.kernels, self.local_weight = kernels, local_weight
         self.from_statistics = nn.Linear(statistics, CODE_DIMS, bias=False)
         self.from_interactions = nn.Linear(CODE_DIMS + 2, CODE_DIMS)
-        self.reach = nn.Linear(2, kernels, bias=False)
+        self.reach = nn.Linear(2, kernel_count(views), bias=False)
         nn.init.zeros_(self.from_statistics.weight)
         nn.init.zeros_(self.reach.weight)
         self.register_buffer("background_mean", torch.zeros(kernels))
@@ -44,6 +53,8 @@ class MetaEmbeddingLearner(nn.Module):
         """What the metric gets without this module."""
         standardized = statistics[..., -self.kernels :]
         backgrounds = self.background_mean + self.background_scale * standardized
+        if self.aligned_kernels:
+            backgrounds = pad(backgrounds, (0, self.aligned_kernels), value=TYPICAL_BACKGROUND)
         return Embeddings(codes, backgrounds, torch.zeros_like(backgrounds))
 
     def forward(self, codes: Tensor, statistics: Tensor, own: Personal) -> Embeddings:

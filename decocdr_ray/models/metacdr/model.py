@@ -30,7 +30,7 @@ class MetaCDR(nn.Module):
         self.without, self.kind = settings.without, settings.score
         self.sketch = Sketch(views)
         self.gfe = GeneralizedFeatureEncoder(self.sketch.dims, settings)
-        self.mel = MetaEmbeddingLearner(statistics, kernel_count(views), settings.local_weight)
+        self.mel = MetaEmbeddingLearner(statistics, views, settings.local_weight)
         self.metric = MetricScore(kernel_count(views), settings)
         self.log_rates = nn.Parameter(torch.full((len(PART_SIZES),), -1.0))
 
