@@ -53,7 +53,7 @@ def write_report(options: dict[str, Any], told: list[str]) -> None:
     found = (finding for name, finding in results.experiments.items() if name in told)
     print_lines(
         *results.answer,
-        *(f"{finding.title}. {finding.text}" for finding in found),
+        *(line for each in found for line in (f"{each.title}. {each.text}", *each.points)),
         *(note for note in results.notes if note.startswith(("Left out", "Warning", "Not run"))),
         f"Protocol: {results.protocol}.",
         f"Wrote report.html and metrics.json to {options['out']}.",

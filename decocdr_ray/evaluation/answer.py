@@ -14,7 +14,7 @@ _OPENINGS = {
     "too few users": "There are too few users to tell a gain from noise.",
 }
 _PEERS = {
-    "target": "on target data",
+    "target": "on target data alone",
     "pooled": "that pools everybody's local logs",
     "federated": "that is federated",
 }
@@ -47,7 +47,7 @@ def answer(bench: Bench, methods: dict[str, Row], users: dict[str, int]) -> list
         if peers:
             best = max(peers, key=lambda name: peers[name].ndcg.value)
             found = judged(peers[best].device_over_it)
-            comparisons.append(f"Over the best baseline {kind} ({best}): {found}.")
+            comparisons.append(f"Device over the best baseline {kind} ({best}): {found}.")
     return [*sentences, " ".join(comparisons)]
 
 

@@ -20,7 +20,6 @@ def render_report(results: Results) -> str:
         details=[
             table
             for finding in results.experiments.values()
-            if finding.charts
             for table in finding.tables or map(_as_table, finding.charts)
         ],
     )

@@ -60,8 +60,10 @@ class Table(msgspec.Struct, frozen=True):
 class Finding(msgspec.Struct, frozen=True):
     title: str
     text: str
+    points: list[str] = []
     charts: list[Chart] = []
     tables: list[Table] = []
+    lists: dict[str, list[str]] = {}
 
 
 class Results(msgspec.Struct, frozen=True, kw_only=True):

@@ -141,9 +141,11 @@ def best_config(settings: Settings, results: SweepResults) -> str:
     """YAML for `fit --config`."""
     chosen = changed(settings, results.points[0].changes)
     values = chosen.model_dump(mode="json", exclude_defaults=True)
+    pooled = results.pooled or settings.tuned_on == "pooled"
+    values["tuned_on"] = "pooled" if pooled else "target"
     origin = (
-        "POOLED: users' local logs chose these settings, outside any privacy budget."
-        if results.pooled
+        "Users' local logs chose these settings, outside any privacy budget."
+        if pooled
         else "Target events alone chose these settings."
     )
     return f"# {origin}\n{yaml.safe_dump(values, allow_unicode=True)}"

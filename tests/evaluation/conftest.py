@@ -20,7 +20,6 @@ from decocdr_ray.layout import RunFolder
 from decocdr_ray.storage import Location
 
 NAMES = {"shop": "<i>a'b</i>", "news": "../x", "places": "$x{$ <script>"}
-NAMED = [name for name in EXPERIMENTS if name != "recipe"]
 MARKUP = "<img src=x onerror=document.title=1>"
 
 
@@ -82,4 +81,4 @@ def study(bench_of):
     bench, data = bench_of()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(reconstruction, "_DEVICES", 3)
-        return bench, run_study(bench, Alone(bench), data, NAMED, False, lambda _: None)
+        return bench, run_study(bench, Alone(bench), data, list(EXPERIMENTS), False, lambda _: None)

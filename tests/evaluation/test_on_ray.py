@@ -95,12 +95,11 @@ def test_an_interrupted_sweep_resumes_and_writes_a_config(
     results = json.loads((out / "sweep.json").read_text())
     scores = [point["ndcg"]["value"] for point in results["points"]]
     assert results["pooled"] and scores[0] == max(scores) > min(scores)
-    assert "POOLED" in (out / "best.yaml").read_text()
     best = Settings.from_file(str(out / "best.yaml"))
     assert best.feedback.slate_size == results["points"][0]["changes"].get(
         "feedback.slate_size", 60
     )
-    assert best.ranking == tiny_settings.ranking
+    assert (best.tuned_on, best.ranking) == ("pooled", tiny_settings.ranking)
 
 
 def test_a_sweep_of_raw_reads_no_local_event(study, tmp_path):

@@ -29,7 +29,7 @@ def test_the_answer_gives_the_gain_for_whom_and_its_price(study):
     assert all(f"{name} users" in slices for name in ("Cold", "Sparse", "Warm"))
     assert "ε = 4 in all, for 1 randomized report" in price
     assert "pooled ALS" in peers
-    assert list(results.experiments) == [name for name in EXPERIMENTS if name != "recipe"]
+    assert list(results.experiments) == list(EXPERIMENTS)
 
 
 def test_a_variant_scores_as_a_whole_fit_with_its_settings_does(
@@ -52,6 +52,7 @@ def test_the_experiments_vary_what_they_name(study):
     assert methods["cloud, no report"].slices["all"].over_raw.difference.value == 0
     assert methods["device, ε = 1"].details["epsilon"] == 1
     assert methods["device, exact"].details["epsilon"] is None
+    assert methods["device, paper's recipe"].costs.cloud_sees.endswith("exact")
     naive = values(found["fig5"].charts[0], "NaiveRank")
     assert naive[0] < naive[-1]
     for name in ("MRM", "KNN"):
@@ -60,7 +61,7 @@ def test_the_experiments_vary_what_they_name(study):
     for name in ("GFE", "VAE"):
         losses = values(found["fig4"].charts[0], name)
         assert losses[-1] < losses[0] / 2
-    assert any("✔" in row[-1] for row in found["fig6"].tables[0].rows)
+    assert any("✔" in entry for entry in found["fig6"].lists["device"])
     assert sum(values(found["fig8"].charts[0], "device")) == pytest.approx(1)
 
 
@@ -74,7 +75,7 @@ def test_a_domain_of_strangers_events_brings_no_gain(study, bench_of, small):
     finding = run_study(bench, Alone(bench), data, ["domains"], False, silent("")).experiments[
         "domains"
     ]
-    assert f"by themselves: “{small.local[0]}”." in finding.text
+    assert f"by themselves: “{small.local[0]}”." in finding.points[0]
 
     without = replace(bench, task=bench.task.with_domains([small.local[1]]))
     assert (

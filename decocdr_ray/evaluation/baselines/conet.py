@@ -4,6 +4,7 @@ All local domains together are its source domain, so it needs everybody's logs i
 """
 
 from itertools import pairwise
+from typing import ClassVar
 
 import torch
 from scipy import sparse
@@ -32,9 +33,9 @@ class _CrossNetwork(Network):
         self.taken = [data.target, sparse.hstack([nothing, *data.local], format="csr")]
         self.batches = [Examples(taken) for taken in self.taken]
         self.examples = sum(map(len, self.batches)) // 2
-        self.users = embedding(len(data.user_ids))
+        self.users = embedding(len(data.user_ids), spread=0.1)
         # Row 0 stands for no item.
-        self.items = nn.ModuleList(embedding(1 + taken.shape[1]) for taken in self.taken)
+        self.items = nn.ModuleList(embedding(1 + taken.shape[1], spread=0.1) for taken in self.taken)
         self.towers = nn.ModuleList(
             nn.ModuleList(nn.Linear(*widths) for widths in pairwise(_WIDTHS)) for _ in self.taken
         )
@@ -76,6 +77,7 @@ class _CrossNetwork(Network):
 class CoNet(NeuralBaseline):
     name = "CoNet"
     family = "pooled"
+    grid: ClassVar = {"decay": (1e-4, 1e-5, 3e-5), "rate": (0.03, 0.01), "epochs": (20, 5, 50)}
 
     def network(self, data: Coded, context: Context) -> Network:
         return _CrossNetwork(data)

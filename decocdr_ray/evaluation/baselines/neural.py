@@ -66,12 +66,12 @@ def log_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return binary_cross_entropy_with_logits(logits, labels[..., : logits.shape[-1]])
 
 
-def embedding(rows: int, dims: int = DIMS) -> nn.Embedding:
-    return nn.Embedding.from_pretrained(0.01 * torch.randn(rows, dims), freeze=False)
+def embedding(rows: int, dims: int = DIMS, spread: float = 0.01) -> nn.Embedding:
+    return nn.Embedding.from_pretrained(spread * torch.randn(rows, dims), freeze=False)
 
 
 class NeuralBaseline(Baseline):
-    grid: ClassVar = {"decay": (1e-5, 1e-4, 1e-3), "rate": (0.01, 0.003), "epochs": (10, 3, 30)}
+    grid: ClassVar = {"decay": (1e-4, 1e-5, 1e-3), "rate": (0.01, 0.003), "epochs": (10, 3, 30)}
 
     @abstractmethod
     def network(self, data: Coded, context: Context) -> Network: ...

@@ -1,7 +1,7 @@
 """The paper's baselines on target data alone: LR, MMoE and a model in the style of SAMN.
 
-They read the same attributes and profiles as the product. The two tasks of the multi-task models
-are whether a user takes an item, and whether they take it again.
+They read the product's attributes and profiles, and each item's popularity. The two tasks of the
+multi-task models are whether a user takes an item, and whether they take it again.
 """
 
 from typing import ClassVar, NamedTuple
@@ -32,6 +32,7 @@ class _Inputs(NamedTuple):
     taste: Tensor  # [n, 1, dims]: the mean of the user's items
     items: Tensor  # [n or 1, m]
     content: Tensor  # [n or 1, m, dims]
+    described: Tensor  # the same, and the item's popularity
 
 
 class _TargetNetwork(Network):
@@ -47,6 +48,7 @@ class _TargetNetwork(Network):
         self.profiles = Sketch(space.views)(space.views.unpack(space.encode(rows)))
         self.sums = torch.from_numpy(data.target.sign() @ self.content.numpy())
         self.sizes = torch.from_numpy(data.target.getnnz(axis=1)).float()
+        self.fans = torch.from_numpy(data.target.getnnz(axis=0)).float()
         self.batches = Examples(data.target, data.matrix(task.events.filter(positive=False)))
         self.examples = len(self.batches)
         self.people, self.pool = len(data.user_ids), len(data.item_ids)
@@ -57,12 +59,16 @@ class _TargetNetwork(Network):
 
     def inputs(self, users: Tensor, items: Tensor) -> _Inputs:
         sums, sizes, content = self.sums[users], self.sizes[users], self.content[items]
-        if self.training:  # the item to predict is no part of the history
+        fans = self.fans[items]
+        if self.training:  # the event to predict is no part of any feature
+            fans[:, 0] -= 1
             sums = sums - content[:, 0]
             sizes = (sizes - 1) * (torch.rand(len(users)) > _PLAYED_COLD)
         taste = sums * ((sizes > 0) / sizes.clamp(min=1))[:, None]
         known = users.where(sizes > 0, self.people)
-        return _Inputs(known[:, None], self.profiles[users, None], taste[:, None], items, content)
+        described = torch.cat([content, fans.log1p()[..., None]], dim=-1)
+        profile = self.profiles[users, None]
+        return _Inputs(known[:, None], profile, taste[:, None], items, content, described)
 
 
 class _Logistic(_TargetNetwork):
@@ -70,7 +76,7 @@ class _Logistic(_TargetNetwork):
         super().__init__(data, context)
         dims = self.content.shape[1]
         self.user_bias, self.item_bias = embedding(self.people + 1, 1), embedding(self.pool, 1)
-        self.attributes = nn.Linear(dims, 1)
+        self.attributes = nn.Linear(dims + 1, 1)
         self.by_taste = nn.Parameter(torch.zeros(dims))
         self.by_profile = nn.Parameter(torch.zeros(self.profiles.shape[1], dims))
 
@@ -78,7 +84,7 @@ class _Logistic(_TargetNetwork):
         x = self.inputs(users, items)
         # Products of attributes are small, so their weights must grow faster than the others.
         crossed = 10 * x.taste * self.by_taste + x.profile @ self.by_profile
-        alone = self.user_bias(x.users) + self.item_bias(x.items) + self.attributes(x.content)
+        alone = self.user_bias(x.users) + self.item_bias(x.items) + self.attributes(x.described)
         return alone + x.content @ crossed.transpose(1, 2)
 
 
@@ -90,7 +96,8 @@ class _Mixture(_TargetNetwork):
         dims = self.content.shape[1]
         self.user_ids, self.item_ids = embedding(self.people + 1), embedding(self.pool)
         self.profile = nn.Linear(self.profiles.shape[1], DIMS)
-        self.taste, self.attributes, self.crossed = (nn.Linear(dims, DIMS) for _ in range(3))
+        self.taste, self.crossed = nn.Linear(dims, DIMS), nn.Linear(dims, DIMS)
+        self.attributes = nn.Linear(dims + 1, DIMS)
         self.experts = nn.Linear(_FIELDS * DIMS, _EXPERTS * _HIDDEN)
         self.gates = nn.ModuleList(nn.Linear(_FIELDS * DIMS, _EXPERTS) for _ in range(_TASKS))
         self.towers = nn.ModuleList(
@@ -105,7 +112,7 @@ class _Mixture(_TargetNetwork):
             self.profile(x.profile),
             self.taste(x.taste),
             self.item_ids(x.items),
-            self.attributes(x.content),
+            self.attributes(x.described),
             x.content @ (10 * x.taste * self.crossed.weight).transpose(1, 2) + self.crossed.bias,
         )
         stacked = torch.stack(fields, dim=-2)

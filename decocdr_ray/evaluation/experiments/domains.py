@@ -31,14 +31,14 @@ class Domains(Experiment):
             chosen = (name for name, g in zip(names, gains, strict=True) if g.verdict == verdict)
             return ", ".join(f"“{name}”" for name in chosen) or "none"
 
-        text = (
-            f"Domains that give a gain beyond noise by themselves: {listed(alone, 'gain')}. "
-            f"Domains that add one to all larger domains: {listed(added, 'gain')}."
-        )
-        if any(each.verdict == "loss" for each in added):
-            text += f" Domains that do harm when added: {listed(added, 'loss')}."
+        text = "The domains whose effect is beyond noise:"
         if len(names) < len(self.task.local_domains):
-            text += f" Only the {_MOST} largest were tried."
+            text = f"Only the {_MOST} largest were tried. {text}"
+        points = [
+            f"A gain by themselves: {listed(alone, 'gain')}.",
+            f"A gain on top of all larger domains: {listed(added, 'gain')}.",
+            f"A loss on top of all larger domains: {listed(added, 'loss')}.",
+        ]
         chart = Chart(
             "dots",
             "Gain of each local domain, the largest first",
@@ -56,7 +56,7 @@ class Domains(Experiment):
             for name, single, step, row in zip(names, alone, added, growing, strict=True)
         ]
         header = ["domain", *chart.series, f"{self.ndcg} so far"]
-        return Finding(self.title, text, [chart], [Table("Gain by domain", header, rows)])
+        return Finding(self.title, text, points, [chart], [Table("Gain by domain", header, rows)])
 
     def _steps(self) -> list[tuple[Product, Product]]:
         """Per domain: the product with it alone, and with it and all larger ones."""

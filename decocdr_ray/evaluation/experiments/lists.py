@@ -1,12 +1,10 @@
 """Experiments that only read the lists: one user's (Fig. 6), and everybody's (Fig. 8)."""
 
-from itertools import zip_longest
-
 import numpy as np
 import polars as pl
 
 from decocdr_ray.evaluation.experiments.experiment import Experiment, Outcomes
-from decocdr_ray.evaluation.results import Chart, Finding, Table
+from decocdr_ray.evaluation.results import Chart, Finding
 from decocdr_ray.evaluation.splits import PAIR
 from decocdr_ray.evaluation.statistics import Estimate
 from decocdr_ray.features.kinds import infer_kinds
@@ -42,10 +40,9 @@ class Example(Experiment):
             f"{self.ndcg} rose for {len(gained):,} users, fell for {(change < 0).sum():,} and "
             f"stayed the same for {(change == 0).sum():,}. This is the median user"
             f"{' of those who gained' * bool(len(gained))}; ✔ marks a held-out item. "
-            "The table shows one person's local items, so share it with care."
+            "This shows one person's local items, so share it with care."
         )
-        rows = [list(row) for row in zip_longest(*columns.values(), fillvalue="")]
-        return Finding(self.title, text, tables=[Table("One user", list(columns), rows)])
+        return Finding(self.title, text, lists=columns)
 
     def _names(self, rows: pl.DataFrame) -> list[str]:
         """Titles, or else categories with ids. A local item's domain goes first."""
@@ -75,7 +72,7 @@ class Spread(Experiment):
         if not self.bench.category:
             return Finding(self.title, "Target items have no category; `--category` names one.")
         named = self.task.pool.select("item_id", kind=pl.col(self.bench.category)).drop_nulls()
-        lists = {stage: outcomes.rows[stage].ranking.lists for stage in ("raw", "device")}
+        lists = {stage: outcomes.rows[stage].ranking.lists for stage in ("device", "raw")}
         shown = lists | {"held out": self.task.truth}
         hits = {stage: each.join(self.task.truth, on=PAIR) for stage, each in lists.items()}
         shown_counts, hit_counts = (
@@ -90,8 +87,8 @@ class Spread(Experiment):
         ranked = sorted(kinds, key=lambda k: (-sum(s.get(k, 0) for s in shares.values()), k))
         labels = ranked[:_CATEGORIES]
         series = {n: [Estimate(s.get(kind, 0)) for kind in labels] for n, s in shares.items()}
-        raw, device, truth = (_effective(counts) for counts in shown_counts.values())
-        raw_hits, device_hits = (_effective(counts) for counts in hit_counts.values())
+        device, raw, truth = (_effective(counts) for counts in shown_counts.values())
+        device_hits, raw_hits = (_effective(counts) for counts in hit_counts.values())
         text = (
             f"Counted as equally common categories (the exponential of the entropy), all lists "
             f"together cover {raw:.1f} before and {device:.1f} after; what users went on to "
@@ -99,7 +96,7 @@ class Spread(Experiment):
         )
         title = "The most common categories"
         chart = Chart("dots", title, "share of items", self.bench.category, labels, series)
-        return Finding(self.title, text, [chart] if labels else [])
+        return Finding(self.title, text, charts=[chart] if labels else [])
 
 
 def _shares(counts: dict[str, int]) -> dict[str, float]:

@@ -11,4 +11,4 @@ EXPERIMENTS = {
     "fig6": "one user's list before and after",
     "fig8": "the spread over categories",
 }
-DEFAULT_EXPERIMENTS = ("domains", "privacy", "fig6", "fig8")
+DEFAULT_EXPERIMENTS = ("domains", "privacy", "recipe", "fig6", "fig8")

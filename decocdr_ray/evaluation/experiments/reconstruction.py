@@ -9,11 +9,12 @@ from torch import Tensor
 
 from decocdr_ray.config import DeviceSettings
 from decocdr_ray.evaluation import statistics
-from decocdr_ray.evaluation.experiments.experiment import Experiment, Outcomes, judged
+from decocdr_ray.evaluation.experiments.experiment import VERDICTS, Experiment, Outcomes
 from decocdr_ray.evaluation.method import Bench, Job, Workers
 from decocdr_ray.evaluation.probe import Probe
 from decocdr_ray.evaluation.results import Chart, Finding
 from decocdr_ray.evaluation.splits import luck
+from decocdr_ray.evaluation.statistics import in_words
 from decocdr_ray.models.metacdr.gfe import GeneralizedFeatureEncoder
 from decocdr_ray.models.metacdr.inputs import NEGATIVES, STATE_DIMS, Personal
 
@@ -21,6 +22,8 @@ _DEVICES = 24
 _FEWEST_ITEMS = 8
 _STEPS = (0, 5, 10, 20, 40, 80, 160)
 _RATE = 0.02
+_SIDES = ("trained on", "kept aside")
+_ERRORS = VERDICTS | {"gain": "higher beyond noise", "loss": "lower beyond noise"}
 
 
 class Reconstruction(Experiment, Job[Finding]):
@@ -61,20 +64,20 @@ class Reconstruction(Experiment, Job[Finding]):
             Chart(
                 "lines",
                 f"Loss on the items {side}",
-                "squared error over squared length",
+                "relative squared error",
                 "training steps",
                 list(map(str, _STEPS)),
                 {"GFE": list(map(statistics.mean, gfe)), "VAE": list(map(statistics.mean, vae))},
             )
-            for side, (gfe, vae) in zip(("trained on", "kept aside"), errors, strict=True)
+            for side, (gfe, vae) in zip(_SIDES, errors, strict=True)
         ]
-        trained, aside = (statistics.gain(vae[-1], gfe[-1]) for gfe, vae in errors)
-        text = (
-            f"On {len(curves)} devices after {_STEPS[-1]} steps, the plain VAE's error over the "
-            f"GFE's, so that a gain is the GFE's: on the items trained on, {judged(trained)}; on "
-            f"those kept aside, {judged(aside)}."
-        )
-        return Finding(self.title, text, charts)
+        text = f"The GFE's error over the VAE's, on {len(curves)} devices after {_STEPS[-1]} steps:"
+        points = [
+            f"On the items {side}: {in_words(found)}, {_ERRORS[found.verdict]}."
+            for side, (gfe, vae) in zip(_SIDES, errors, strict=True)
+            for found in [statistics.gain(gfe[-1], vae[-1])]
+        ]
+        return Finding(self.title, text, points, charts)
 
 
 def _curve(

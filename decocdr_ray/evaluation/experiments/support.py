@@ -1,5 +1,6 @@
 """Table 1: MRM against nearest neighbours, with few and with many support samples."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import polars as pl
 import torch
 from scipy.stats import rankdata
 
+from decocdr_ray import presets
 from decocdr_ray.device import reranking
 from decocdr_ray.evaluation import statistics
 from decocdr_ray.evaluation.experiments.experiment import Experiment, Outcomes, judged
@@ -17,8 +19,10 @@ from decocdr_ray.evaluation.results import Chart, Finding
 from decocdr_ray.evaluation.splits import luck
 from decocdr_ray.models import graphs
 from decocdr_ray.models.closeness import kernels
+from decocdr_ray.models.metacdr.model import MetaCDR
+from decocdr_ray.models.shared import SharedModel
 
-_SIZES = (5, 10, 20, 50, 100)
+_SIZES = (10, 20, 50, 100)
 _NEIGHBOURS = (1, 3, 10)
 _USERS = 2000
 
@@ -48,45 +52,65 @@ class SupportSizes(Experiment, Job[Finding]):
         local = local.with_columns(pl.col("turn").rank("dense").over("user_id"))
         users = task.users.filter(task.users.is_in(local["user_id"].implode()))[:_USERS]
         wanted = set(task.truth.select("user_id", "item_id").iter_rows())
-        found = []
-        for size in _SIZES:
-            kept = local.filter(pl.col("turn") <= size).drop("turn")
-            events = pl.concat([task.events.filter(domain=task.target), kept])
-            found.append(_accuracies(probe, users, events, wanted))
+        shared, recipe = probe.shared, presets.paper().device
+        with torch.random.fork_rng([]):
+            torch.manual_seed(task.protocol.seed)
+            untrained = MetaCDR(shared.space.views, shared.metacdr.statistics, recipe)
+        models = shared, replace(shared, metacdr=untrained.requires_grad_(False), settings=recipe)
+        users = pl.Series(
+            [
+                user
+                for ids, _, slates in probe.devices(users, local)
+                for user, items in zip(ids, slates.item_ids, strict=True)
+                if any((user, item) in wanted for item in items)
+            ],
+            dtype=pl.String,
+        )
+        found = [
+            _accuracies(probe, models, users, local.filter(pl.col("turn") <= size), wanted)
+            for size in _SIZES
+        ]
         if not len(found[0]):
             return Finding(self.title, "No user has local items and a held-out item in the slate.")
         # KNN gets the number of neighbours that is best on these very users.
-        pairs = [(each[:, 0], each[:, 1 + each[:, 1:].mean(0).argmax()]) for each in found]
-        series = {
-            name: [statistics.mean(pair[side]) for pair in pairs]
-            for side, name in enumerate(("MRM", "KNN"))
+        columns = {
+            "MRM": [each[:, 0] for each in found],
+            "KNN": [each[:, 2 + each[:, 2:].mean(0).argmax()] for each in found],
+            "paper's MRM": [each[:, 1] for each in found],
         }
-        labels = list(map(str, _SIZES))
-        gains = (
-            f"with {size}, {judged(statistics.gain(*pair))}"
-            for size, pair in zip(_SIZES, pairs, strict=True)
-        )
         text = (
-            f"MRM over KNN, on the {len(found[0]):,} users whose slate has a held-out item, by "
-            f"the most local items that a device keeps: {'; '.join(gains)}."
+            f"Over KNN, on the {len(found[0]):,} users whose slate has a held-out item. MRM is "
+            "meta-learned; the paper's starts from scratch on each device."
         )
-        measure = "pairs in the right order"
+        points = [
+            f"{name}, up to {_SIZES[n]} local items: "
+            f"{judged(statistics.gain(columns[name][n], columns['KNN'][n]))}."
+            for name in ("MRM", "paper's MRM")
+            for n in (0, -1)
+        ]
+        series = {name: list(map(statistics.mean, each)) for name, each in columns.items()}
+        measure, labels = "pairs in the right order", list(map(str, _SIZES))
         chart = Chart("lines", "Accuracy by support", measure, "support samples", labels, series)
-        return Finding(self.title, text, [chart])
+        return Finding(self.title, text, points, [chart])
 
 
 def _accuracies(
-    probe: Probe, users: pl.Series, events: pl.DataFrame, wanted: set[tuple[str, str]]
+    probe: Probe,
+    models: Sequence[SharedModel],
+    users: pl.Series,
+    events: pl.DataFrame,
+    wanted: set[tuple[str, str]],
 ) -> np.ndarray:
-    """[users, 1 + len(_NEIGHBOURS)], by user id: MRM's accuracy, and then each KNN's."""
+    """A row per user, by id: each model's accuracy, and then each KNN's."""
     shared, found = probe.shared, {}
     for ids, cohort, slates in probe.devices(users, events):
-        # Both see attributes only: no score and no statistics from the cloud.
+        # All see attributes only: no score and no statistics from the cloud.
         features = slates.features.copy()
         features["raw_score"], features["statistics"] = 0, 0
         bare = replace(slates, features=features, trust=1.0)
         scores = [
-            reranking.score(shared, reranking.adapt(shared, cohort, bare), cohort, bare).scores
+            reranking.score(model, reranking.adapt(model, cohort, bare), cohort, bare).scores
+            for model in models
         ]
         local, views = graphs.tensors(cohort.seen), shared.space.views
         closeness = kernels(views, views.unpack(features["content"]), local["local_content"]).mean(

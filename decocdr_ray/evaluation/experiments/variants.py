@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from decocdr_ray import presets
 from decocdr_ray.evaluation.baselines.choice import slow_baselines
 from decocdr_ray.evaluation.checking import changed
 from decocdr_ray.evaluation.experiments.experiment import Experiment, Outcomes, judged
@@ -23,20 +24,20 @@ class Privacy(Experiment):
     def finding(self, outcomes: Outcomes) -> Finding:
         variants = self._variants()
         silent, *_, exact = (each.row("device") for each in variants)
-        text = (
-            f"Re-ranking alone, with no report at all, changes {self.ndcg} by "
-            f"{judged(outcomes.gain(silent, 'raw'))}. Reports as configured change that by "
-            f"{judged(outcomes.gain('device', silent))}. Exact reports, with no privacy, would "
-            f"change it by a further {judged(outcomes.gain(exact, 'device'))}."
-        )
+        text = f"The change in {self.ndcg} of device, step by step:"
+        points = [
+            f"Re-ranking alone, with no report: {judged(outcomes.gain(silent, 'raw'))}.",
+            f"Adding reports as configured: {judged(outcomes.gain('device', silent))}.",
+            f"Making them exact, with no privacy: {judged(outcomes.gain(exact, 'device'))}.",
+        ]
         series = {
             str(stage): [outcomes.gain(each.row(stage), "raw").difference for each in variants]
-            for stage in _STAGES[1:]
+            for stage in _STAGES[:0:-1]
         }
         labels = [each.name for each in variants]
         measure = f"change in {self.ndcg} over raw"
         chart = Chart("lines", "Gain by privacy", measure, "each report", labels, series, True)
-        return Finding(self.title, text, [chart])
+        return Finding(self.title, text, points, [chart])
 
     def _variants(self) -> list[Product]:
         changes: dict[str, dict[str, Any]] = {"no report": {"feedback.rounds": 0}}
@@ -59,25 +60,24 @@ class Recipe(Experiment):
     title = "The paper's own recipe"
 
     def jobs(self) -> list[Job[Any]]:
-        from decocdr_ray import presets  # type: ignore[attr-defined]
-
-        kept = {name: getattr(self.settings, name) for name in ("data", "features", "cluster")}
-        return [Product("paper's recipe", presets.paper().model_copy(update=kept))]
+        recipe = presets.paper().model_dump(exclude_unset=True)
+        changes = {f"{part}.{key}": recipe[part][key] for part in recipe for key in recipe[part]}
+        return [Product("paper's recipe", changed(self.settings, changes))]
 
     def finding(self, outcomes: Outcomes) -> Finding:
         rows = [f"{stage}, paper's recipe" for stage in _STAGES]
-        text = (
-            f"With the paper's settings of the same modules, feedback and re-ranking change "
-            f"{self.ndcg} by {judged(outcomes.gain(rows[-1], rows[0]))}. Its cloud sees "
-            f"{outcomes.rows[rows[-1]].ranking.costs.cloud_sees}. The settings of this evaluation "
-            f"differ from it by {judged(outcomes.gain('device', rows[-1]))}."
-        )
+        text = f"The baselines are in the tables below. The change in {self.ndcg}:"
+        points = [
+            f"K = 50 over K = 10: {judged(outcomes.gain(rows[-1], rows[0]))}.",
+            f"K = 50 over the best of the paper's baselines ({best}): "
+            f"{judged(outcomes.gain(rows[-1], best))}.",
+        ]
         series = {
             "these settings": list(map(outcomes.mean, _STAGES)),
             "paper's recipe": list(map(outcomes.mean, rows)),
         }
         chart = Chart("lines", "Accuracy by stage", self.ndcg, "stage", list(_STAGES), series)
-        return Finding(self.title, text, [chart])
+        return Finding(self.title, text, points, [chart])
 
 
 class SlateSizes(Experiment):
@@ -108,7 +108,7 @@ class SlateSizes(Experiment):
         }
         labels = [each.name for each in variants]
         chart = Chart("lines", "Device by K", "accuracy", "items in a slate", labels, series)
-        return Finding(self.title, text, [chart])
+        return Finding(self.title, text, points, [chart])
 
     def _variants(self) -> list[Product]:
         return [
@@ -130,8 +130,8 @@ class SampleShares(Experiment):
     def finding(self, outcomes: Outcomes) -> Finding:
         rows = {s: [each.row(s) for each in self._variants()] for s in _STAGES[:2]}
         labels = [f"{share:.0%}" for share in self._SHARES]
-        gains = [
-            f"with {label}, {judged(outcomes.gain(cloud, raw, 'slate_recall'))}"
+        points = [
+            f"{label} of samples: {judged(outcomes.gain(cloud, raw, 'slate_recall'))}."
             for label, raw, cloud in zip(labels, rows["raw"], rows["cloud"], strict=True)
         ]
         series = {
@@ -142,8 +142,8 @@ class SampleShares(Experiment):
         chart = Chart(
             "lines", "Recall by share", measure, "share of target samples", labels, series
         )
-        text = f"The second step's change to the slate's recall: {'; '.join(gains)}."
-        return Finding(self.title, text, [chart])
+        text = "NaiveRank is the first step alone. MetaRM over it, in the slate's recall:"
+        return Finding(self.title, text, points, [chart])
 
     def _variants(self) -> list[Product]:
         return [
