@@ -26,6 +26,8 @@ class Split:
     description: str
     unplaced: int = 0
     """Events that are hidden because nothing says on which side of the cut they lie."""
+    repeated: int = 0
+    """Pairs after the cut that are no part of the truth, because they were taken before too."""
 
 
 def natural_cut(events: pl.DataFrame, target: str) -> Cut:
@@ -63,7 +65,8 @@ def split_of(
     )
     shown = future.filter(domain=target, positive=False).select(PAIR).unique()
     passed_over = shown.join(pl.concat([known, taken]), on=PAIR, how="anti")
-    return Split(past, truth.sort(PAIR), passed_over.sort(PAIR), description, unplaced)
+    repeated = taken.height - truth.height
+    return Split(past, truth.sort(PAIR), passed_over.sort(PAIR), description, unplaced, repeated)
 
 
 def taken_pairs(events: pl.DataFrame, target: str) -> pl.DataFrame:

@@ -59,6 +59,7 @@ class Task:
         truth = split.truth.join(pool, on="item_id", how="semi")
         left_out = {
             "events that have no place before or after the cut": split.unplaced,
+            "held-out pairs of items that the user had already taken": split.repeated,
             "held-out pairs whose item is not in the pool": split.truth.height - truth.height,
         }
         shown = split.passed_over.join(pool, on="item_id", how="semi")
@@ -138,7 +139,7 @@ def _thinned(split: Split, target: str, seed: int) -> Split:
     future = split.truth.with_columns(domain=pl.lit(target), positive=True)
     description = f"{split.description}, with a third of the users made cold and a third sparse"
     resliced = split_of(kept, future, target, description, split.unplaced)
-    return replace(resliced, passed_over=split.passed_over)
+    return replace(resliced, passed_over=split.passed_over, repeated=split.repeated)
 
 
 def _sample_unknown(known: pl.DataFrame, item_ids: pl.Series, protocol: Protocol) -> pl.DataFrame:

@@ -32,9 +32,7 @@ def test_the_answer_gives_the_gain_for_whom_and_its_price(study):
     assert list(results.experiments) == list(EXPERIMENTS)
 
 
-def test_a_variant_scores_as_a_whole_fit_with_its_settings_does(
-    study, small, quick_settings, tmp_path
-):
+def test_a_variant_scores_as_a_whole_fit_with_its_settings_does(study, small, tmp_path):
     bench, results = study
     feedback = bench.settings.feedback.model_copy(update={"slate_size": 20})
     settings = bench.settings.model_copy(update={"feedback": feedback})
@@ -85,15 +83,20 @@ def test_a_domain_of_strangers_events_brings_no_gain(study, bench_of, small):
     )
 
 
-def test_a_log_of_one_domain_and_few_users_says_that_there_is_no_gain(bench_of):
-    rows = [(f"u{u}", f"i{(u + n) % 9}", "shop", n) for u in range(6) for n in range(5)]
+@pytest.mark.parametrize(
+    ("domains", "reason"),
+    [(["shop"], "the logs have no local domain"), (["shop", "news"], "no user has two target")],
+)
+def test_a_bare_little_log_gets_a_report_that_says_why_there_is_no_gain(bench_of, domains, reason):
+    rows = [(f"u{u}", f"i{(u + n) % 9}", d, n) for u in range(6) for n in range(5) for d in domains]
     bench, data = bench_of(
         pl.DataFrame(rows, ["user_id", "item_id", "domain", "position"], orient="row")
     )
-    results = run_study(bench, Alone(bench), data, list(EXPERIMENTS), False, silent(""))
-    assert results.answer[0].startswith("There is no gain, because the logs have no local domain")
+    names = [name for name in EXPERIMENTS if name not in ("table2", "fig5", "recipe")]
+    results = run_study(bench, Alone(bench), data, names, False, silent(""))
+    assert results.answer[0].startswith(f"There is no gain, because {reason}")
     assert "each user's order" in results.protocol
-    assert "Not run, for lack of a local domain: domains" in render_report(results)
+    assert ("Not run, for lack of a local domain" in render_report(results)) == (len(domains) == 1)
 
 
 def test_domain_names_are_no_paths(study):

@@ -1,11 +1,19 @@
 import polars as pl
 import pytest
 
+from decocdr_ray.backend import InProcess
+from decocdr_ray.data.logs import Logs
+from decocdr_ray.data.settings import DataSettings
+from decocdr_ray.data.sources import Source
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.evaluation.baselines.choice import quick_baselines, slow_baselines
 from decocdr_ray.evaluation.method import Alone
 from decocdr_ray.evaluation.product import Product
+from decocdr_ray.evaluation.protocol import Protocol
+from decocdr_ray.evaluation.reading import read_task
 from decocdr_ray.evaluation.splits import PAIR
+from decocdr_ray.layout import RunFolder
+from decocdr_ray.storage import Location
 
 COLUMNS = ["user_id", "item_id", "domain", "timestamp", "label"]
 
@@ -45,11 +53,25 @@ def test_odd_ids_a_lone_event_and_a_new_user_pass_through_every_method(bench_of)
             assert sorted(ranking.lists.select(PAIR).rows()) == sorted(expected), ranking.name
 
 
+def test_row_order_is_never_compared_across_files(tmp_path):
+    rows = pl.DataFrame({"user_id": "u", "item_id": list("abcde")})
+    rows.write_csv(tmp_path / "shop.csv")
+    rows.write_csv(tmp_path / "news.csv")
+    files = [Source(str(tmp_path / f"{name}.csv"), name) for name in ("shop", "news")]
+    logs = Logs(files, [], [], "shop", DataSettings(row_order=True))
+    truth = pl.DataFrame({"user_id": "new", "item_id": "a"})
+    task, _ = read_task(
+        InProcess(), logs, RunFolder(Location.of(tmp_path / "in")), Protocol(), truth
+    )
+    assert task.validation.events.filter(domain="news")["item_id"].to_list() == list("abcd")
+
+
 def test_a_later_repeat_does_not_erase_an_earlier_event(bench_of):
     events = log(*browsing(), ("u0", "0", "shop", 9, 1))
     task = bench_of(events, {"repeats": "last"})[0].task
     assert ("u0", "0") in task.seen.rows()
     assert ("u0", "0") not in task.truth.select(PAIR).rows()
+    assert task.left_out == {"held-out pairs of items that the user had already taken": 1}
 
 
 def test_impressions_are_what_was_shown_after_the_cut(bench_of):

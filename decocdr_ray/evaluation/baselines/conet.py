@@ -35,7 +35,9 @@ class _CrossNetwork(Network):
         self.examples = sum(map(len, self.batches)) // 2
         self.users = embedding(len(data.user_ids), spread=0.1)
         # Row 0 stands for no item.
-        self.items = nn.ModuleList(embedding(1 + taken.shape[1], spread=0.1) for taken in self.taken)
+        self.items = nn.ModuleList(
+            embedding(1 + taken.shape[1], spread=0.1) for taken in self.taken
+        )
         self.towers = nn.ModuleList(
             nn.ModuleList(nn.Linear(*widths) for widths in pairwise(_WIDTHS)) for _ in self.taken
         )

@@ -19,10 +19,10 @@ class Privacy(Experiment):
     title = "What privacy costs"
 
     def jobs(self) -> list[Job[Any]]:
-        return list(self._variants())
+        return list(self._variants().values())
 
     def finding(self, outcomes: Outcomes) -> Finding:
-        variants = self._variants()
+        labels, variants = list(self._variants()), self._variants().values()
         silent, *_, exact = (each.row("device") for each in variants)
         text = f"The change in {self.ndcg} of device, step by step:"
         points = [
@@ -34,12 +34,11 @@ class Privacy(Experiment):
             str(stage): [outcomes.gain(each.row(stage), "raw").difference for each in variants]
             for stage in _STAGES[:0:-1]
         }
-        labels = [each.name for each in variants]
         measure = f"change in {self.ndcg} over raw"
         chart = Chart("lines", "Gain by privacy", measure, "each report", labels, series, True)
         return Finding(self.title, text, points, [chart])
 
-    def _variants(self) -> list[Product]:
+    def _variants(self) -> dict[str, Product]:
         changes: dict[str, dict[str, Any]] = {"no report": {"feedback.rounds": 0}}
         for epsilon in (1, 2, 4):
             budget = epsilon * self.settings.feedback.rounds
@@ -47,13 +46,15 @@ class Privacy(Experiment):
                 "privacy.exact": False,
                 "privacy.report_epsilon": epsilon,
                 "privacy.window_epsilon": budget,
-                "privacy.lifetime_epsilon": budget,
+                "privacy.lifetime_epsilon": max(budget, self.settings.privacy.lifetime_epsilon),
             }
         changes["exact"] = {"privacy.exact": True}
-        return [
-            Product(name, changed(self.settings, each), follows=True, stages=_STAGES[1:])
+        return {
+            name: Product(name, settings, follows=True, stages=_STAGES[1:])
+            if (settings := changed(self.settings, each)) != self.settings
+            else Product()
             for name, each in changes.items()
-        ]
+        }
 
 
 class Recipe(Experiment):
