@@ -1,8 +1,6 @@
 """A simulator that experiments can look into, and that can be told which items to rank."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -10,19 +8,19 @@ import polars as pl
 
 from decocdr_ray.cloud.provider import read_users
 from decocdr_ray.cloud.recall import Recaller
+from decocdr_ray.cloud.retrieval import Scope, Shelf
 from decocdr_ray.cloud.users import Users
 from decocdr_ray.data.schema import shard_of
 from decocdr_ray.device.cohort import Cohort
 from decocdr_ray.layout import SHARDS, RunFolder
 from decocdr_ray.models.shared import SharedModel
-from decocdr_ray.ragged import padded_places
 from decocdr_ray.simulation import COHORT, Simulator
 from decocdr_ray.slates import Slates
 
 
 class Probe(Simulator):
     def __init__(self, run: RunFolder, target: str, candidates: pl.DataFrame | None) -> None:
-        """`candidates` (`user_id, item_id`) take the place of retrieval."""
+        """`candidates` (`user_id, item_id`) are all that each user may be given."""
         super().__init__(run, target)
         self._candidates = candidates
 
@@ -54,21 +52,19 @@ class Probe(Simulator):
 
 
 class _Confined(Recaller):
-    """It is its own retriever, which answers with the given candidates of the batch in hand."""
+    """Each user's candidates act as a request's filter does."""
 
     def __init__(self, recaller: Recaller, candidates: pl.DataFrame) -> None:
-        model = recaller.model
-        super().__init__(replace(model, retriever=self), recaller.version)  # type: ignore[arg-type]
-        rows = candidates.join(model.item_ids.to_frame("item_id").with_row_index(), on="item_id")
-        by_user = rows.group_by("user_id").agg(pl.col("index").sort())
-        self._rows = dict(by_user.iter_rows())
-        self._batch: list[list[int]] = []
+        super().__init__(recaller.model, recaller.version)
+        by_appeal = self.model.retriever.by_appeal
+        items = pl.DataFrame({"item_id": self.model.item_ids.gather(by_appeal), "row": by_appeal})
+        rows = items.join(candidates, on="item_id", maintain_order="left")
+        self._rows = dict(rows.group_by("user_id").agg("row").iter_rows())
 
-    def recall(self, users: Users, user_ids: Sequence[str], *rest: Any, **named: Any) -> Slates:
-        self._batch = [self._rows[user_id] for user_id in user_ids]
-        return super().recall(users, user_ids, *rest, **named)
-
-    def retrieve(self, *_: Any, **__: Any) -> tuple[np.ndarray, np.ndarray]:
-        sizes = np.array(list(map(len, self._batch)))
-        places, real = padded_places(sizes.cumsum() - sizes, sizes.cumsum(), sizes.max())
-        return np.concatenate(self._batch)[places], real
+    def recall(self, users: Users, user_ids: Sequence[str], k: int | np.ndarray) -> Slates:
+        scopes = []
+        for user_id in user_ids:
+            rows, allowed = np.array(self._rows[user_id]), np.zeros(len(self.model.pool), bool)
+            allowed[rows] = True
+            scopes.append(Scope(Shelf(rows, allowed), barred=rows[:0]))
+        return self.recall_within(scopes, users.known(user_ids), k)

@@ -9,7 +9,6 @@ from decocdr_ray.evaluation.experiments.experiment import Experiment, Outcomes, 
 from decocdr_ray.evaluation.method import Job
 from decocdr_ray.evaluation.product import Product
 from decocdr_ray.evaluation.results import Chart, Finding
-from decocdr_ray.evaluation.scoring import METRICS
 from decocdr_ray.simulation import Stage
 
 _STAGES: tuple[Stage, ...] = ("raw", "cloud", "device")
@@ -67,11 +66,13 @@ class Recipe(Experiment):
 
     def finding(self, outcomes: Outcomes) -> Finding:
         rows = [f"{stage}, paper's recipe" for stage in _STAGES]
-        text = f"The baselines are in the tables below. The change in {self.ndcg}:"
+        text = (
+            "The same modules with the paper's settings: each device trains from scratch and "
+            f"ranks by Eq. 10 alone, and feedback is exact. The change in {self.ndcg}:"
+        )
         points = [
-            f"K = 50 over K = 10: {judged(outcomes.gain(rows[-1], rows[0]))}.",
-            f"K = 50 over the best of the paper's baselines ({best}): "
-            f"{judged(outcomes.gain(rows[-1], best))}.",
+            f"Its device over its raw: {judged(outcomes.gain(rows[-1], rows[0]))}.",
+            f"This report's device over its device: {judged(outcomes.gain('device', rows[-1]))}.",
         ]
         series = {
             "these settings": list(map(outcomes.mean, _STAGES)),
@@ -96,17 +97,14 @@ class SlateSizes(Experiment):
         best = max(
             (b.name for b in slow_baselines(self.task)), key=lambda b: outcomes.mean(b).value
         )
-        text = (
-            f"From K = 10 to K = 50, {self.ndcg} changes by "
-            f"{judged(outcomes.gain(rows[-1], rows[0]))}. The best of the paper's baselines is "
-            f"{best}; K = 50 differs from it by {judged(outcomes.gain(rows[-1], best))}."
-        )
-        series = {
-            name: [outcomes.mean(row, metric) for row in rows]
-            for name, metric in zip(
-                (self.ndcg, self.ndcg.replace("NDCG", "Recall")), METRICS, strict=False
-            )
-        }
+        text = f"The baselines are in the tables below. The change in {self.ndcg}:"
+        points = [
+            f"K = 50 over K = 10: {judged(outcomes.gain(rows[-1], rows[0]))}.",
+            f"K = 50 over the best of the paper's baselines ({best}): "
+            f"{judged(outcomes.gain(rows[-1], best))}.",
+        ]
+        metrics = {self.ndcg: "ndcg", f"Recall@{self.task.protocol.top}": "recall"}
+        series = {name: [outcomes.mean(row, metrics[name]) for row in rows] for name in metrics}
         labels = [each.name for each in variants]
         chart = Chart("lines", "Device by K", "accuracy", "items in a slate", labels, series)
         return Finding(self.title, text, points, [chart])
