@@ -32,7 +32,7 @@ class _CrossNetwork(Network):
         nothing = sparse.csr_matrix((len(data.user_ids), 1))
         self.taken = [data.target, sparse.hstack([nothing, *data.local], format="csr")]
         self.batches = [Examples(taken) for taken in self.taken]
-        self.examples = sum(map(len, self.batches)) // 2
+        self.examples = max(map(len, self.batches))
         self.users = embedding(len(data.user_ids), spread=0.1)
         # Row 0 stands for no item.
         self.items = nn.ModuleList(
@@ -45,6 +45,7 @@ class _CrossNetwork(Network):
             nn.Linear(*widths, bias=False) for widths in pairwise(_WIDTHS)
         )
         self.heads = nn.ModuleList(nn.Linear(_WIDTHS[-1], 1) for _ in self.taken)
+        self.popularity = torch.from_numpy(data.target.getnnz(axis=0) + 0.5).log().float()
         self.favourites = torch.from_numpy(self.taken[1].argmax(axis=1).A1).long()
         self.favourites[self.taken[1].getnnz(axis=1) == 0] = -1
 
@@ -57,7 +58,8 @@ class _CrossNetwork(Network):
             if len(batches):
                 users, items, labels = batches.draw()
                 partner = draw_items(self.taken[1 - domain], users, 1)
-                loss = loss + log_loss(self._logits(domain, users, items, partner), labels)
+                logits = self._logits(domain, users, items, partner)
+                loss = loss + log_loss(logits, labels) * len(batches) / self.examples
         return loss
 
     def _logits(self, domain: int, users: Tensor, items: Tensor, partner: Tensor) -> Tensor:
@@ -73,13 +75,15 @@ class _CrossNetwork(Network):
                 (ours(own) + crossing(other)).relu(),
                 (theirs(other) + crossing(own)).relu(),
             )
-        return self.heads[domain](own)
+        # With few target events, the towers can't find popularity before they overfit.
+        prior = (self.popularity[items] - self.popularity.mean())[..., None] if domain == 0 else 0
+        return self.heads[domain](own) + prior
 
 
 class CoNet(NeuralBaseline):
     name = "CoNet"
     family = "pooled"
-    grid: ClassVar = {"decay": (1e-4, 1e-5, 3e-5), "rate": (0.03, 0.01), "epochs": (20, 5, 50)}
+    grid: ClassVar = {"decay": (1e-4, 1e-5, 3e-5), "rate": (0.03, 0.01), "epochs": (10, 3, 25)}
 
     def network(self, data: Coded, context: Context) -> Network:
         return _CrossNetwork(data)
