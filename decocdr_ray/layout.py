@@ -34,6 +34,15 @@ class CloudFolder:
         return self.root / "models"
 
     @property
+    def anchor_timeline(self) -> Location:
+        """With `anchor_vectors`, what the provider gives to those who follow it."""
+        return self.root / "for-followers" / "timeline.parquet"
+
+    @property
+    def anchor_vectors(self) -> Location:
+        return self.root / "for-followers" / "vectors.parquet"
+
+    @property
     def signing_key(self) -> Location:
         return self.root / "signing.key"
 

@@ -9,6 +9,7 @@ from functools import partial
 import msgspec
 import safetensors.torch
 
+from decocdr_ray.aligned_stages import AlignedStages
 from decocdr_ray.backend import Backend, Training
 from decocdr_ray.cloud.model import DESCRIPTION_FILE, DEVICE_FILE, SECOND_STEP_FILE, Description
 from decocdr_ray.cloud.training import team
@@ -75,11 +76,16 @@ def run_loop(
 
     data = journal.stage("Sharding the logs", "shards", shard, ShardSummary)
     first_step, second_step = partial(train, train_first_step), partial(train, train_second_step)
+    aligned = AlignedStages(backend, run, logs.target, settings, seed or 0)
+    aligned.lead(journal, data)
     trust = journal.stage("Training the first step", "first-step", first_step, float)
+    aligned.follow(journal, data)
 
     no_rounds_because = None
     if set(data.events) == {logs.target}:
         no_rounds_because = "the logs have no local domain"
+    elif aligned.ties_nothing:
+        no_rounds_because = "the target's items have no attributes, and no local domain has a pair"
     elif trust == 0:
         no_rounds_because = "no user has two target items with attributes to learn from"
     rounds, unusable = [], dict[str, int]()
@@ -104,6 +110,7 @@ def run_loop(
         profile_kinds=dict(description.profile_space.kinds),
         unreadable=description.unreadable,
         unusable=dict(sorted(unusable.items())),
+        aligned=aligned.providers,
         rounds=rounds,
         no_rounds_because=no_rounds_because,
         model_version=version,

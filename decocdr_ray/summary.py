@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
+from decocdr_ray.alignment.outcome import Provider
 from decocdr_ray.data.counts import ShardSummary
 from decocdr_ray.destination import unfinished_beside
 from decocdr_ray.errors import DecocdrError
@@ -26,6 +27,7 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     profile_kinds: dict[str, str]
     unreadable: dict[str, int]  # per numeric attribute, the values that were taken as missing
     unusable: dict[str, int]  # per local domain, the events whose items have no usable attribute
+    aligned: dict[str, Provider] = {}  # by domain, if this fit was to train aligned vectors
     rounds: list[RoundSummary]
     no_rounds_because: str | None
     model_version: str
