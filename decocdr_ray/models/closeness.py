@@ -22,6 +22,8 @@ def kernels(views: Views, items: Tensor, support: Tensor, cosines: Tensor | None
 
     Items come last because theirs is the long axis. `cosines` replaces those of the dense text.
     """
+    if items.shape[-1] > views.dims:  # with further columns, products would round differently
+        items, support = (rows[..., : views.dims].contiguous() for rows in (items, support))
     found = [
         _powers(cosines.transpose(-1, -2), KERNELS[view])
         if view == "text" and cosines is not None
