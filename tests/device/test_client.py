@@ -73,13 +73,14 @@ def test_a_long_log_with_clicks_and_skips_also_matches(world, open_device):
     assert scores(before) != pytest.approx(expected, abs=1e-3)
 
 
-def test_the_reason_for_an_item_is_the_local_event_that_resembles_it(world, open_device):
+def test_the_reason_for_an_item_is_the_new_local_event_that_resembles_it(world, open_device):
     device = open_device()
     cloud_order = device.recommend()
     assert device.explain(cloud_order[0].item_id) == []
     item = cloud_order[60].item_id
     device.record_all(world.events_of(world.user)[:8])
-    device.record("library", "look-alike", world.attributes[world.target, item], 1.7e9)
+    newest = max(event.time for event in world.events_of(world.user)[:8])
+    device.record("library", "look-alike", world.attributes[world.target, item], newest + 1)
     assert [ranked.item_id for ranked in device.rerank()].index(item) < 60
     reasons = device.explain(item)
     assert (reasons[0].domain, reasons[0].item_id) == ("library", "look-alike")

@@ -66,13 +66,15 @@ def findings(audit: Audit) -> list[str]:
     ]
     pool = audit.exposure
     whole = (
-        "" if pool.collected == pool.pool else f", and the rest in {pool.seconds_for_pool:,.0f} s"
+        ""
+        if pool.collected == pool.pool
+        else f" At that pace it has all in {pool.seconds_for_pool:,.0f} s."
     )
     return [
         *lines,
         f"One slate shows {pool.by_repeating:,} of {pool.pool:,} items. A device that claims to "
         f"use them all collects {pool.collected:,} in {pool.slates} slates, which the rate "
-        f"limit delays by {pool.seconds:,.0f} s{whole}.",
+        f"limit delays by {pool.seconds:,.0f} s.{whole}",
     ]
 
 

@@ -14,16 +14,6 @@ from torch import Tensor, fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
 
-from decocdr_ray.models.metacdr.inputs import (
-    MAX_LOCAL_EVENTS,
-    MAX_TARGET_EVENTS,
-    NEGATIVES,
-    STATE_DIMS,
-    Events,
-    Experience,
-)
-from decocdr_ray.models.metacdr.model import MetaCDR
-
 OPSET = 17
 Function = Callable[[Any, Mapping[str, Tensor]], Tensor]
 
@@ -173,24 +163,3 @@ def _compact(model: onnx.ModelProto) -> onnx.ModelProto:
     graph.ClearField("node")
     graph.node.extend(kept)
     return model
-
-
-def blank_inputs(model: MetaCDR) -> dict[str, Tensor]:
-    """The graph's inputs for one device that has seen nothing. Events fill them from the front."""
-    inputs = {"state": torch.zeros(1, STATE_DIMS)}
-    for name, events in (("local", MAX_LOCAL_EVENTS), ("target", MAX_TARGET_EVENTS)):
-        inputs[f"{name}_content"] = torch.zeros(1, events, model.views.dims)
-        inputs[f"{name}_counts"] = torch.zeros(1, events)
-        inputs[f"{name}_ages"] = torch.zeros(1, events)
-    inputs["domains"] = torch.zeros(1, MAX_LOCAL_EVENTS, dtype=torch.long)
-    inputs["negatives"] = torch.zeros(1, NEGATIVES, model.views.dims)
-    return inputs
-
-
-def export_adaptation(model: MetaCDR) -> bytes:
-    def adapt(model: MetaCDR, inputs: Mapping[str, Tensor]) -> Tensor:
-        state, *events, domains, negatives = inputs.values()
-        seen = Experience(Events(*events[:3]), domains, Events(*events[3:]))
-        return model.adapt(state, seen, negatives)
-
-    return export_graph(adapt, model, blank_inputs(model), "new_state")
