@@ -27,7 +27,7 @@ from decocdr_ray.models.shared import SharedModel
 from decocdr_ray.protocol import RecallRequest, Slate
 from decocdr_ray.slates import Slates
 
-_GROUP = 12  # users scored together; more would not fit in the processor's cache
+_GROUP = 16  # users scored together; more gain nothing, and pad one another
 
 
 def open_recaller(cloud: CloudFolder, version: str | None = None) -> Recaller:

@@ -119,6 +119,10 @@ def _first_in_scope(rows: np.ndarray, scope: Scope) -> np.ndarray:
     """The `rows` that may be given, in their order and once each."""
     if scope.shelf.allowed is not None:
         rows = rows[scope.shelf.allowed[rows]]
-    barred = len(scope.barred)
-    _, first = np.unique(np.concatenate([scope.barred, rows]), return_index=True)
-    return rows[np.sort(first[first >= barred]) - barred]
+    # One sort of rows packed with their places is several times faster than `np.unique`.
+    both = np.concatenate([scope.barred, rows], dtype=np.int64)
+    keys = np.sort(both << 32 | np.arange(len(both)))
+    first = np.ones(len(keys), bool)
+    first[1:] = keys[1:] >> 32 != keys[:-1] >> 32
+    places = np.sort(keys[first] & 0xFFFFFFFF)
+    return both[places[places >= len(scope.barred)]]

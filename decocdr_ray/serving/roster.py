@@ -65,6 +65,9 @@ class Roster:
         self._ready = {version: self._load(version)}
         self.refused.pop(version, None)
 
+    def forget_checked(self) -> None:
+        self._ready = {}
+
     async def follow(self, read: Callable[[], Release]) -> None:
         """Serve what the release names, as far as that can be loaded."""
         async with self._following:
@@ -97,7 +100,6 @@ class Roster:
         dropped, changed = self._loaded.keys() - loaded.keys(), release != self.release
         self.release, self._loaded = release, loaded
         if changed:
-            self._ready = {}
             _log.info("serving %s", " and ".join(self.loaded))
         if self._maps:
             for version in dropped:

@@ -50,6 +50,7 @@ class Service:
         self._users = UserReader(self.database)
         # Each has a thread of its own, so that a recall waits on no write.
         self._reader, self._writer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._clerk = ThreadPoolExecutor(1)
 
     @asynccontextmanager
     async def running(self, *chores: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
@@ -78,6 +79,10 @@ class Service:
             except Unavailable:
                 self._exposures.update(slates)
                 raise
+
+    async def on_records(self, work: Callable[[str], T], user_id: str) -> T:
+        """Exports and erasures take turns, so that many of them hold up nothing else."""
+        return await asyncio.get_running_loop().run_in_executor(self._clerk, work, user_id)
 
     async def probe(self) -> None:
         """Raises unless a recall could read the store now."""

@@ -80,6 +80,15 @@ def test_feedback_must_fit_a_slate_that_this_user_was_sent(sqlite_site):
     assert not any(http.export("new").values())
 
 
+def test_a_report_is_kept_for_later_while_its_model_cannot_be_read(sqlite_site):
+    http, manifest = sqlite_site.replica(), sqlite_site.cloud.models / "v1.json"
+    slate, content = http.recall("new"), manifest.read_bytes()
+    manifest.write_bytes(b"")
+    assert http.feedback("new", slate, report=REPORT, model_version="v1").status_code == 503
+    manifest.write_bytes(content)
+    assert http.feedback("new", slate, report=REPORT, model_version="v1").status_code == 200
+
+
 def test_the_provider_adds_what_it_saw_outside_any_slate(site):
     http = site.replica()
     best = ids(http.recall("new"))[0]

@@ -126,8 +126,11 @@ async def retire_keys(call: Call) -> Keys:
 
 async def _released(call: Call, change: Callable[[], T]) -> T:
     """This replica has switched when it answers; the others do once they have loaded."""
-    reply = await asyncio.to_thread(change)
-    await call.service.follow()
+    try:
+        reply = await asyncio.to_thread(change)
+        await call.service.follow()
+    finally:
+        call.service.roster.forget_checked()
     return reply
 
 

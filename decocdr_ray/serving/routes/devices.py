@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from decocdr_ray.cloud.versions import version_names
 from decocdr_ray.protocol import DEFAULT_SLATE_SIZE, Feedback, RecallRequest, Slate
 from decocdr_ray.serving.guards import charge
 from decocdr_ray.serving.messages import Done, Named, User, UserData
@@ -13,6 +14,7 @@ from decocdr_ray.serving.routes.operation import Call, operation
 from decocdr_ray.serving.service import Service
 from decocdr_ray.serving.signing import UnknownKey
 from decocdr_ray.serving.slate_ids import InvalidSlateId
+from decocdr_ray.serving.store.leases import Busy
 from decocdr_ray.serving.store.users import Entry
 
 _COST_OF_FILES = 4  # in requests, on top of the first: these routes read whole training files
@@ -52,6 +54,9 @@ async def feedback(call: Call, message: Feedback) -> Done:
     if report := message.report:
         version = message.model_version or receipt.features_version
         if not (model := await service.device_models.find(version)):
+            if version in await asyncio.to_thread(version_names, service.operator.cloud):
+                # After a 4xx the device would drop a report that it has paid for.
+                raise Busy(f"the device model {version} cannot be read")
             raise HTTPException(422, f"there is no device model {version!r}")
         if report.question >= model.questions or report.answer >= model.answers:
             asked = f"{model.questions} questions with {model.answers} answers"
@@ -83,14 +88,14 @@ async def export_user(call: Call, message: User) -> UserData:
     """All that the cloud holds on one user."""
     charge(call.bearer, call.service.rates, _COST_OF_FILES)
     await call.service.flush()
-    return await asyncio.to_thread(call.service.operator.export, message.user_id)
+    return await call.service.on_records(call.service.operator.export, message.user_id)
 
 
 @operation("DELETE /v1/users", "user")
 async def erase_user(call: Call, message: User) -> Done:
     """Erase all that the cloud holds on one user, the training logs' rows included."""
     charge(call.bearer, call.service.rates, _COST_OF_FILES)
-    await asyncio.to_thread(call.service.operator.erase, message.user_id)
+    await call.service.on_records(call.service.operator.erase, message.user_id)
     return Done()
 
 

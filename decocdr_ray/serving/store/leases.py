@@ -13,7 +13,7 @@ _LIFE_S = 20
 
 
 class Busy(Unavailable):
-    """Someone else holds the lease."""
+    """Something other than the database is not to be had just now. The message is for anyone."""
 
 
 @contextmanager
