@@ -1,5 +1,6 @@
 """docs/device-protocol.md in plain Python, sharing no code with the product's client."""
 
+import base64
 import bisect
 import math
 import struct
@@ -73,6 +74,14 @@ def pack(attributes, space, word_weights):
             point = math.cos(a) * math.cos(b), math.cos(a) * math.sin(b), math.sin(a)
             place = [*(6371 * p - c for p, c in zip(point, space["centre"], strict=True)), 1]
         packed += struct.pack("<4f", *place)
+
+    if size := views.get("aligned", 0):
+        version, _, value = (attributes.get(named("aligned")[0]) or "").partition(":")
+        try:
+            vector = base64.b64decode(value, validate=True)
+        except ValueError:
+            vector = b""
+        packed += vector if (version, len(vector)) == ("v1", size) else bytes(size)
     return packed
 
 
@@ -87,7 +96,9 @@ def dense(packed, views):
             vector[bucket % views["text"]] += weight if bucket < 16384 else -weight
         packed = packed[120:]
     facts = struct.unpack_from(f"{views['facts']}b", packed)
-    return [*vector, *unit(facts), *struct.unpack_from(f"<{views['place']}f", packed, len(facts))]
+    place = struct.unpack_from(f"<{views['place']}f", packed, len(facts))
+    aligned = struct.unpack_from(f"{views.get('aligned', 0)}b", packed, len(facts) + 4 * len(place))
+    return [*vector, *unit(facts), *place, *unit(aligned)]
 
 
 def graph_inputs(events, slate, trust, target, manifest):

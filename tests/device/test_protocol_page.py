@@ -49,6 +49,22 @@ def test_items(case):
         np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("value", ["v1:fwCBAQ==", "v1:fwCB", "v1:fwCBAQ", "v2:fwCBAQ==", "?", None])
+def test_aligned_vectors(value):
+    fields = VECTORS["space"] | {
+        "kinds": VECTORS["space"]["kinds"] | {"taste": "aligned"},
+        "views": VECTORS["space"]["views"] | {"aligned": 4},
+    }
+    space = msgspec.convert(fields | {"word_weights": WORD_WEIGHTS}, FeatureSpace)
+    attributes = VECTORS["items"][0]["attributes"] | {"taste": value}
+    packed = space.encode(pl.DataFrame([attributes], dict.fromkeys(attributes, pl.String)))[0]
+    second = second_client.pack(attributes, fields, WORD_WEIGHTS)
+    assert packed.tobytes() == second
+    assert packed[-4:].tolist() == ([127, 0, 129, 1] if value == "v1:fwCBAQ==" else [0] * 4)
+    expected = second_client.dense(second, fields["views"])
+    np.testing.assert_allclose(space.views.dense(packed), expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("case", VECTORS["reports"])
 def test_reports(case):
     noise = SimpleNamespace(random=lambda: case["u"], randrange=lambda *_: case["offset"])
