@@ -1,5 +1,6 @@
 """A pool of actors that each hold the same state: they play the devices, a shard per call."""
 
+import logging
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -11,8 +12,10 @@ from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 from decocdr_ray.distributed.resources import autoscales, cluster_cpus, cpu_share, use_one_thread
 from decocdr_ray.errors import DecocdrError
 
-S, T = TypeVar("S"), TypeVar("T")
+S = TypeVar("S")
+T = TypeVar("T")
 _ATTEMPTS = 4
+_log = logging.getLogger("ray.decocdr")  # goes where Ray's output goes
 
 
 class DeviceActor:
@@ -55,12 +58,13 @@ class Fleet(Generic[S]):
                 if isinstance(error.cause, DecocdrError):
                     raise error.cause from None
                 raise
-            except (RayActorError, OutOfMemoryError):
+            except (RayActorError, OutOfMemoryError) as error:
                 ray.kill(self._idle.pop())
                 losses[call] += 1
                 # One node takes many starting actors with it, but a call only one at a time.
                 if losses[call] >= _ATTEMPTS * (len(self._awaited) + 1 if call is None else 1):
                     raise
+                _log.warning("An actor is replaced, after: %s", error)
                 waiting.extend([] if call is None else [call])
                 self._add_actor(self._cpus if self._idle or self._is_busy() else cpu_share(1))
             else:

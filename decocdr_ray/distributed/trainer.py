@@ -15,6 +15,7 @@ from ray.exceptions import RayError
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.v2._internal.execution.callback import ControllerCallback
+from ray.train.v2.api.config import FailureConfig, RunConfig
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from decocdr_ray.distributed.desk import Desk
@@ -45,12 +46,12 @@ class Trainer:
             scaling_config=ray.train.ScalingConfig(
                 num_workers=workers, resources_per_worker={"CPU": cpus}, placement_strategy="SPREAD"
             ),
-            run_config=ray.train.RunConfig(
+            run_config=RunConfig(
                 name="decocdr",
                 storage_path=scratch.path,
                 storage_filesystem=scratch.filesystem,
                 # Train's own retries would ask for the same CPUs, which may have left with a node.
-                failure_config=ray.train.FailureConfig(
+                failure_config=FailureConfig(
                     controller_failure_limit=-1 if autoscales() else 0, max_preemption_failures=0
                 ),
                 callbacks=[_Introduction(self._desk)],  # type: ignore[list-item]
@@ -127,7 +128,8 @@ def _work(desk: Any) -> None:
 
 def _meet(desk: Any, rank: int, workers: int) -> torch.distributed.Store:
     if rank:
-        return torch.distributed.TCPStore(*ray.get(desk.read.remote("store")), workers)
+        host, port = ray.get(desk.read.remote("store"))
+        return torch.distributed.TCPStore(host, port, workers)
     host = ray.util.get_node_ip_address()
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     listener = socket.create_server((host, 0), family=family)

@@ -1,0 +1,142 @@
+"""The pipeline as jobs on three nodes that share nothing but S3, while its parts are killed."""
+
+from types import SimpleNamespace
+
+import polars as pl
+import pytest
+import yaml
+from pyarrow import fs
+
+from decocdr_ray import DecocdrError, Run
+from decocdr_ray.cloud.provider import Provider
+from decocdr_ray.cloud.users import read_simulated_reports
+from decocdr_ray.device.state import read_states
+from decocdr_ray.evaluation.metrics import per_user_metrics
+from decocdr_ray.layout import SHARDS, RunFolder
+from decocdr_ray.protocol import RecallRequest
+from decocdr_ray.serving.tokens import TokenVerifier
+from decocdr_ray.simulation import Simulator
+from decocdr_ray.storage import Location
+
+LOGS, RUN = "s3://decocdr/logs", "s3://decocdr/runs/first"
+HEAD, NODES = 0, (1, 2)
+
+
+def refusal(call):
+    with pytest.raises(DecocdrError) as caught:
+        call()
+    return str(caught.value)
+
+
+@pytest.fixture(scope="module")
+def story(cluster, s3, synthetic, quick_settings, tmp_path_factory):
+    """What could be seen of one run. Each death comes between a write and its answer."""
+    seen, settings = SimpleNamespace(killed={}), quick_settings(cluster={"workers": 2})
+    arguments = [f"--target={synthetic.target}", f"--out={RUN}", f"--config={LOGS}/settings.yaml"]
+    Location.of(f"{LOGS}/settings.yaml").write_bytes(yaml.safe_dump(settings.model_dump()).encode())
+    for name in ("events", "items", "profiles", "users"):
+        Location.of(f"{LOGS}/{name}.csv").write_bytes(getattr(synthetic, name).read_bytes())
+        arguments += [f"--{name}={LOGS}/{name}.csv"] if name != "users" else []
+
+    def kill(name, nodes, title=""):
+        return lambda: seen.killed.update({name: sum(cluster.kill(node, title) for node in nodes)})
+
+    def look_around():
+        seen.spread = {
+            title: [len(cluster.processes(node, title)) for node in (HEAD, *NODES)]
+            for title in ("ray::RayTrainWorker", "ray::DeviceActor")
+        }
+
+    seen.shard = cluster.submit("jobs/shard.py", *arguments)
+    assert seen.shard.returncode == 0, seen.shard.stdout
+    seen.paused = refusal(lambda: Run(RUN).summary)
+
+    s3.after_writing(r"models/v1\.json", kill("worker", NODES[:1], "ray::RayTrainWorker"))
+    s3.after_writing(r"states/shard-05", kill("actors", NODES, "ray::DeviceActor.run"))
+    s3.after_writing(r"models/v2\.json", look_around)
+    s3.after_writing(r"shard-05/round-2", kill("node", NODES[1:]))
+    s3.after_writing(r"/first/cloud/models/v3\.json", kill("driver", [HEAD], "jobs/fit.py"))
+    seen.first = cluster.submit("jobs/fit.py", *arguments)
+    assert not s3.waiting, seen.first.stdout
+    seen.half_copied = [refusal(lambda: Run(RUN).summary), refusal(Run(RUN).admin_token)]
+
+    seen.second = cluster.submit("jobs/fit.py", *arguments)
+    assert seen.second.returncode == 0, seen.second.stdout
+    folder, seen.settings = tmp_path_factory.mktemp("downloaded"), settings
+    remote = Location.of(RUN)
+    for file in remote.files():
+        Location.of(f"{folder}{file.path.removeprefix(remote.path)}").write_bytes(file.read_bytes())
+    seen.run = RunFolder(Location.of(folder))
+    return seen
+
+
+def test_workers_and_actors_run_on_both_nodes(story, cluster):
+    assert list(story.spread.values()) == [[0, 1, 1], [0, 1, 1]]
+    if not cluster.has_own_disks:
+        pytest.skip("this system has no mount namespaces, so the nodes shared their disk")
+
+
+def test_the_run_outlives_a_worker_an_actor_and_a_node(story):
+    assert story.killed["worker"] == 1 and min(story.killed.values()) > 0
+    log = story.run.log.read_bytes().decode()
+    assert log.count("Training begins again") == 2  # for the worker, and for the node
+    assert log.count("An actor is replaced") > story.killed["actors"]
+    assert Run(RUN).summary.model_version == "v3"
+
+
+def test_no_device_is_lost_counted_twice_or_charged_twice(story, synthetic):
+    users = pl.read_csv(synthetic.events)["user_id"].unique().sort().to_list()
+    assert [played.reports for played in Run(RUN).summary.rounds] == [len(users)] * 2
+    reports = read_simulated_reports(story.run.cloud, range(SHARDS))
+    assert reports.select("user_id", "question").sort(pl.all()).rows() == [
+        (user, question) for user in users for question in (0, 1)
+    ]
+    shards = [read_states(story.run.devices.states(shard)) for shard in range(SHARDS)]
+    costs = {u: [cost for _, cost in s.ledger.charges] for own in shards for u, s in own.items()}
+    assert costs == {user: [4, 4] for user in users}
+
+    # Undisturbed, the shard in which the actor and the node died sends the very same reports.
+    disturbed = read_simulated_reports(story.run.cloud, [5])
+    story.run.devices.states(5).delete()
+    story.run.cloud.simulated_reports(5).delete()
+    for number in (1, 2):
+        Simulator(story.run, synthetic.target).play(5, number, story.settings.privacy)
+    assert read_simulated_reports(story.run.cloud, [5]).equals(disturbed)
+
+
+def test_a_later_job_goes_on_where_one_paused_or_died(story):
+    assert "Paused before: Training the first step" in story.shard.stdout
+    assert "Sharding the logs: done earlier" in story.first.stdout
+    assert story.first.returncode != 0
+    assert story.second.stdout.count("done earlier") == 6
+    assert "has not finished" in story.paused and "has not finished" in story.half_copied[0]
+    assert [folder.name for folder in Location.of(RUN).parent.children()] == ["first"]
+    assert not [file for file in Location.of(RUN).files() if "/." in file.path]
+
+
+def test_two_workers_give_lists_as_good_as_one_does(story, cluster, synthetic, fitted_run):
+    out = "s3://decocdr/lists.csv"
+    job = cluster.submit("jobs/recommend.py", RUN, f"--users={LOGS}/users.csv", f"--out={out}")
+    assert job.returncode == 0, job.stdout
+    lists, users = pl.read_csv(Location.of(out).read_bytes()), pl.read_csv(synthetic.users)
+    ours, theirs = (Run(r.root.path).recommend(users["user_id"]) for r in (story.run, fitted_run))
+    assert lists.drop("score").equals(ours.drop("score"))
+    truth = pl.read_csv(synthetic.truth, infer_schema=False)
+    two, one = (per_user_metrics(rows, truth)["ndcg"].mean() for rows in (lists, theirs))
+    assert two > 0.85 * one
+
+
+def test_tokens_and_slates_come_from_s3(story):
+    cloud = RunFolder(Location.of(RUN)).cloud
+    assert isinstance(cloud.root.filesystem, fs.S3FileSystem)
+    assert TokenVerifier(story.run.cloud).verify(Run(RUN).token("u")).user_id == "u"
+    remote, local = (
+        Provider.open(c).slates([RecallRequest("u")]) for c in (cloud, story.run.cloud)
+    )
+    assert remote == local
+
+
+def test_a_job_refuses_to_write_where_the_result_would_be_lost(cluster):
+    job = cluster.submit("jobs/fit.py", f"--events={LOGS}/events.csv", "--target=shop", "--out=run")
+    assert job.returncode != 0
+    assert "use an absolute path" in job.stdout
