@@ -29,6 +29,8 @@ class Interrupted(InProcess):
         return summary
 
     def train(self, training, progress):
+        if len(self.calls) == 7:  # as when a worker dies just after it has published
+            super().train(training, progress)
         super().train(training, progress)
         self._every_other_time("train")
 

@@ -31,31 +31,41 @@ def refusal(call):
 @pytest.fixture(scope="module")
 def story(cluster, s3, synthetic, quick_settings, tmp_path_factory):
     """What could be seen of one run. Each death comes between a write and its answer."""
-    seen, settings = SimpleNamespace(killed={}), quick_settings(cluster={"workers": 2})
+    seen = SimpleNamespace(killed={})
+    # On a busy machine the workers wait for each other at every step, so there are few.
+    settings = quick_settings(
+        cluster={"workers": 2},
+        retrieval={"epochs": 2},
+        ranking={"steps": 60},
+        device={"meta_steps": 10},
+        feedback={"steps": 20},
+    )
     arguments = [f"--target={synthetic.target}", f"--out={RUN}", f"--config={LOGS}/settings.yaml"]
     Location.of(f"{LOGS}/settings.yaml").write_bytes(yaml.safe_dump(settings.model_dump()).encode())
     for name in ("events", "items", "profiles", "users"):
         Location.of(f"{LOGS}/{name}.csv").write_bytes(getattr(synthetic, name).read_bytes())
         arguments += [f"--{name}={LOGS}/{name}.csv"] if name != "users" else []
 
-    def kill(name, nodes, title=""):
-        return lambda: seen.killed.update({name: sum(cluster.kill(node, title) for node in nodes)})
+    def count(title):
+        return [len(cluster.processes(node, title)) for node in (HEAD, *NODES)]
 
-    def look_around():
-        seen.spread = {
-            title: [len(cluster.processes(node, title)) for node in (HEAD, *NODES)]
-            for title in ("ray::RayTrainWorker", "ray::DeviceActor")
-        }
+    def kill_worker():
+        seen.workers = count("ray::RayTrainWorker")
+        seen.killed["worker"] = cluster.kill(NODES[0], "ray::RayTrainWorker")
+
+    def kill_at_work(name, title):
+        """On a node whose actor is in the middle of a shard."""
+        seen.actors = getattr(seen, "actors", count("ray::DeviceActor"))
+        seen.killed[name] = cluster.kill(count("ray::DeviceActor.run").index(1), title)
 
     seen.shard = cluster.submit("jobs/shard.py", *arguments)
     assert seen.shard.returncode == 0, seen.shard.stdout
     seen.paused = refusal(lambda: Run(RUN).summary)
 
-    s3.after_writing(r"models/v1\.json", kill("worker", NODES[:1], "ray::RayTrainWorker"))
-    s3.after_writing(r"states/shard-05", kill("actors", NODES, "ray::DeviceActor.run"))
-    s3.after_writing(r"models/v2\.json", look_around)
-    s3.after_writing(r"shard-05/round-2", kill("node", NODES[1:]))
-    s3.after_writing(r"/first/cloud/models/v3\.json", kill("driver", [HEAD], "jobs/fit.py"))
+    s3.after_writing(r"episodes/worker-0", kill_worker)
+    s3.after_writing(r"states/shard-05", lambda: kill_at_work("actor", "ray::DeviceActor"))
+    s3.after_writing(r"shard-05/round-2", lambda: kill_at_work("node", ""))
+    s3.after_writing(r"/first/cloud/models/v3", lambda: cluster.kill(HEAD, "jobs/fit.py"))
     seen.first = cluster.submit("jobs/fit.py", *arguments)
     assert not s3.waiting, seen.first.stdout
     seen.half_copied = [refusal(lambda: Run(RUN).summary), refusal(Run(RUN).admin_token)]
@@ -71,16 +81,16 @@ def story(cluster, s3, synthetic, quick_settings, tmp_path_factory):
 
 
 def test_workers_and_actors_run_on_both_nodes(story, cluster):
-    assert list(story.spread.values()) == [[0, 1, 1], [0, 1, 1]]
+    assert story.workers == story.actors == [0, 1, 1]
     if not cluster.has_own_disks:
         pytest.skip("this system has no mount namespaces, so the nodes shared their disk")
 
 
 def test_the_run_outlives_a_worker_an_actor_and_a_node(story):
-    assert story.killed["worker"] == 1 and min(story.killed.values()) > 0
+    assert story.killed["worker"] == story.killed["actor"] == 1 < story.killed["node"]
     log = story.run.log.read_bytes().decode()
     assert log.count("Training begins again") == 2  # for the worker, and for the node
-    assert log.count("An actor is replaced") > story.killed["actors"]
+    assert log.count("An actor is replaced") >= 2
     assert Run(RUN).summary.model_version == "v3"
 
 
@@ -110,16 +120,18 @@ def test_a_later_job_goes_on_where_one_paused_or_died(story):
     assert story.first.returncode != 0
     assert story.second.stdout.count("done earlier") == 6
     assert "has not finished" in story.paused and "has not finished" in story.half_copied[0]
+    assert "signing key" in story.half_copied[1]
     assert [folder.name for folder in Location.of(RUN).parent.children()] == ["first"]
     assert not [file for file in Location.of(RUN).files() if "/." in file.path]
 
 
-def test_two_workers_give_lists_as_good_as_one_does(story, cluster, synthetic, fitted_run):
+def test_two_workers_give_lists_as_good_as_one_does(story, cluster, synthetic, fit_in_process):
     out = "s3://decocdr/lists.csv"
     job = cluster.submit("jobs/recommend.py", RUN, f"--users={LOGS}/users.csv", f"--out={out}")
     assert job.returncode == 0, job.stdout
     lists, users = pl.read_csv(Location.of(out).read_bytes()), pl.read_csv(synthetic.users)
-    ours, theirs = (Run(r.root.path).recommend(users["user_id"]) for r in (story.run, fitted_run))
+    runs = story.run, fit_in_process(story.settings)
+    ours, theirs = (Run(run.root.path).recommend(users["user_id"]) for run in runs)
     assert lists.drop("score").equals(ours.drop("score"))
     truth = pl.read_csv(synthetic.truth, infer_schema=False)
     two, one = (per_user_metrics(rows, truth)["ndcg"].mean() for rows in (lists, theirs))
