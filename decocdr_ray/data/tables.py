@@ -31,7 +31,7 @@ def as_sources(given: object, role_name: str, scratch: Location) -> list[Source]
                 _write(each, folder)
                 if not folder.children():
                     raise DecocdrError("has no rows")
-            sources.append(Source(folder.path, domain, label))
+            sources.append(Source(folder.uri, domain, label))
     return sources
 
 
@@ -49,15 +49,17 @@ def _flattened(given: object, domain: str | None) -> Iterator[tuple[str | None, 
 def _write(table: Any, folder: Location) -> None:
     # Told by module, so that neither pandas nor Ray has to be imported.
     library, path = type(table).__module__.partition(".")[0], (folder / "table.parquet").path
+    filesystem = folder.filesystem
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
-        table.lazy().sink_parquet(path)
+        with filesystem.open_output_stream(path) as file:
+            table.lazy().sink_parquet(file)
     elif library == "ray":
-        table.write_parquet(folder.path)  # by the cluster's workers, block by block
+        table.write_parquet(folder.path, filesystem=filesystem)  # by the cluster's workers
     elif library == "pandas" and hasattr(table, "columns"):
-        pq.write_table(_from_pandas(table), path)
+        pq.write_table(_from_pandas(table), path, filesystem=filesystem)
     elif hasattr(table, "__arrow_c_stream__"):
         batches = pa.RecordBatchReader.from_stream(table)
-        with pq.ParquetWriter(path, batches.schema) as writer:
+        with pq.ParquetWriter(path, batches.schema, filesystem=filesystem) as writer:
             for batch in batches:
                 writer.write(batch)
     else:

@@ -1,11 +1,16 @@
 """The pipeline as jobs on three nodes that share nothing but S3, while its parts are killed."""
 
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
+import httpx
 import polars as pl
 import pytest
 import yaml
-from pyarrow import fs
 
 from decocdr_ray import DecocdrError, Run
 from decocdr_ray.cloud.provider import Provider
@@ -14,7 +19,6 @@ from decocdr_ray.device.state import read_states
 from decocdr_ray.evaluation.metrics import per_user_metrics
 from decocdr_ray.layout import SHARDS, RunFolder
 from decocdr_ray.protocol import RecallRequest
-from decocdr_ray.serving.tokens import TokenVerifier
 from decocdr_ray.simulation import Simulator
 from decocdr_ray.storage import Location
 
@@ -138,14 +142,18 @@ def test_two_workers_give_lists_as_good_as_one_does(story, cluster, synthetic, f
     assert two > 0.85 * one
 
 
-def test_tokens_and_slates_come_from_s3(story):
-    cloud = RunFolder(Location.of(RUN)).cloud
-    assert isinstance(cloud.root.filesystem, fs.S3FileSystem)
-    assert TokenVerifier(story.run.cloud).verify(Run(RUN).token("u")).user_id == "u"
-    remote, local = (
-        Provider.open(c).slates([RecallRequest("u")]) for c in (cloud, story.run.cloud)
-    )
-    assert remote == local
+def test_the_endpoint_serves_the_run_from_s3(story, tmp_path):
+    serve = [Path(sys.executable).with_name("decocdr"), "serve", RUN, "--port=0", "--address=local"]
+    environment = os.environ | {"DECOCDR_DATABASE_URL": f"sqlite:///{tmp_path}/store.sqlite"}
+    with subprocess.Popen(serve, env=environment, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            (url,) = re.findall(r"http://\S+/v1/recall", server.stdout.readline())
+            token = {"Authorization": f"Bearer {Run(RUN).token('u')}"}
+            slate = httpx.post(url, json={"user_id": "u"}, headers=token, timeout=60).json()
+        finally:
+            server.terminate()
+    (expected,) = Provider.open(story.run.cloud).slates([RecallRequest("u")])
+    assert [item["item_id"] for item in slate["items"]] == [item.item_id for item in expected.items]
 
 
 def test_a_job_refuses_to_write_where_the_result_would_be_lost(cluster):
