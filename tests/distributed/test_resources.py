@@ -1,5 +1,7 @@
+import os
 import signal
 import time
+from collections import Counter
 
 import pytest
 import ray.train
@@ -89,3 +91,26 @@ def test_with_no_cpu_free_both_say_what_they_need(leave_free, shard, two_workers
         shard()
     with pytest.raises(DecocdrError, match=r"2 workers need at least 0\.2 CPU"):
         two_workers.train(print, print)
+
+
+def test_workers_stay_for_every_stage_and_leave_at_once_on_bad_input(
+    leave_free, two_workers, tmp_path
+):
+    def note(progress):
+        with (tmp_path / "pids").open("a") as file:
+            print(os.getpid(), file=file)
+
+    def refuse(progress):
+        if ray.train.get_context().get_world_rank():
+            note(progress)
+            raise DecocdrError("bad input")
+        time.sleep(2 * DEADLINE_SECONDS)
+
+    with two_workers:
+        two_workers.train(note, print)
+        two_workers.train(note, print)
+        with pytest.raises(DecocdrError, match=r"^bad input$"):
+            two_workers.train(refuse, print)
+    assert sorted(Counter((tmp_path / "pids").read_text().split()).values()) == [2, 3]
+    while ray.available_resources().get("CPU", 0) < cluster_cpus():
+        time.sleep(0.05)
