@@ -13,6 +13,8 @@ from decocdr_ray.aligned_stages import AlignedStages
 from decocdr_ray.backend import InProcess
 from decocdr_ray.cli.display import describe_run
 from decocdr_ray.cli.main import main
+from decocdr_ray.cloud.provider import read_device_model
+from decocdr_ray.cloud.training import questions
 from decocdr_ray.cloud.versions import FIRST_VERSION, VersionFiles
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.errors import DecocdrError
@@ -188,3 +190,11 @@ def test_a_target_without_times_of_day_is_an_error_only_if_alignment_was_asked_f
     assert catalogue.columns == ["item_id"]
     with pytest.raises(DecocdrError, match=reason):
         stages(events, align=True)()
+
+
+def test_reports_are_about_the_aligned_vectors_even_if_no_view_predicts_anything(
+    fit, planted, monkeypatch
+):
+    monkeypatch.setattr(questions, "_gain", lambda *_: np.zeros(1))
+    run = fit(planted.events.filter(IN_TARGET).head(3000))
+    assert read_device_model(run.cloud, FIRST_VERSION).regions.view == "aligned"

@@ -36,6 +36,7 @@ def choose_regions(
     options = [_cluster(pool, rows, view, count, seed) for view in views]
     for regions in options:
         team.follow_leader(regions)
+    options = [regions for regions in options if regions.centres.any()] or options
     gains = team.total([_gain(regions, pool, hidden, scored) for regions in options])
     gains = gains.max(axis=1).clip(min=0)
     return options[int((gains >= _GOOD_ENOUGH * gains.max()).argmax())]
