@@ -17,6 +17,7 @@ controller_options:
       RAY_SERVE_ENABLE_HA_PROXY: "1"
       RAY_SERVE_THROUGHPUT_OPTIMIZED: "1"
       RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH: decocdr_ray.serving.ingress.middlewares
+      RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S: "20"
       RAY_SERVE_LOG_TO_STDERR: "1"
       RAY_SERVE_HAPROXY_LOG_TARGET: /dev/null # or a syslog address, for an access log
 

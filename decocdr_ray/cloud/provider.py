@@ -175,7 +175,7 @@ class Provider:
 
 def _alike(known: Known) -> Iterator[list[int]]:
     """A batch is padded to its longest history, and one report puts all of it through B."""
-    reported = known.evidence.numpy().any(axis=(1, 2))
+    reported = known.evidence.flatten(1).any(1).numpy()
     by_length = np.argsort([len(history.items) for history in known.histories], kind="stable")
     for users in (by_length[reported[by_length]], by_length[~reported[by_length]]):
         if len(users):

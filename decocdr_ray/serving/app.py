@@ -23,6 +23,7 @@ SERVE_VARIABLES = {
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
     "RAY_SERVE_LOG_TO_STDERR": "1",  # or a replica's errors would not reach the driver's log
     "RAY_SERVE_HAPROXY_LOG_TARGET": "/dev/null",  # or each request would be sent to syslog
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "20",  # at 5, a busy machine's proxy is given up
     "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "decocdr_ray.serving.ingress.middlewares",
 }
 
