@@ -30,7 +30,8 @@ class DeviceLogs(Logs):
 
     def cohorts(self, size: int) -> Iterator[tuple[list[str], Cohort]]:
         """Devices with logs of like length go together, which keeps the padding small."""
-        order = np.argsort(self.local_lengths, kind="stable")
+        warmth = np.digitize(np.diff(self._target.offsets), [1, 3, 12])
+        order = np.lexsort((np.diff(self._local.offsets), warmth))
         for start in range(0, len(order), size):
             devices = order[start : start + size]
             yield self._user_ids.gather(devices).to_list(), self.cohort(devices)

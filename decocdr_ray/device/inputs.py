@@ -58,10 +58,6 @@ class Logs:
             )
         )
 
-    @property
-    def local_lengths(self) -> np.ndarray:
-        return np.diff(self._local.offsets)
-
     def cohort(self, devices: np.ndarray) -> Cohort:
         local = self._events(self._local, devices, self._sizes.local_events)
         target = self._events(self._target, devices, self._sizes.target_events)
