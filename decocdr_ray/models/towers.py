@@ -10,6 +10,11 @@ from decocdr_ray.models.closeness import Sketch
 SHARPNESS = 7.0  # turns a cosine into a log of how much likelier than its popularity an item is
 
 
+def to_unit(vectors: Tensor) -> Tensor:
+    """Very short vectors, of items about which nothing is known, stay short."""
+    return normalize(vectors, dim=-1, eps=0.1)
+
+
 class ItemTower(nn.Module):
     """Attributes plus an id vector. The id vectors start at zero, so a new item works."""
 
@@ -20,7 +25,10 @@ class ItemTower(nn.Module):
         nn.init.normal_(self.projection.weight, std=dims**-0.5)
 
     def forward(self, content: Tensor, id_vectors: Tensor) -> Tensor:
-        return normalize(self.projection(self.sketch(content)) + id_vectors, dim=-1, eps=0.1)
+        return to_unit(self.project(content) + id_vectors)
+
+    def project(self, content: Tensor) -> Tensor:
+        return self.projection(self.sketch(content))
 
 
 class UserTower(nn.Module):

@@ -1,43 +1,78 @@
 """Each item's nearest items by attributes."""
 
+from collections.abc import Iterator
+
+import faiss
 import numpy as np
 
-from decocdr_ray.cloud.index import build_index
+from decocdr_ray.cloud.index import EXACT_UP_TO
+from decocdr_ray.cloud.training import team
 from decocdr_ray.features.views import Views
 from decocdr_ray.models.closeness import Sketch, exact_text_cosines
+from decocdr_ray.ragged import offsets_of
 
 _LOOKALIKES = 24
-_CHUNK = 256
+_GROUP = 512  # items of a large pool that are compared with each other, on average
+_LARGEST_GROUP = 8 * _GROUP
+_QUERIES = 128
+_CHUNK = 16_384
 
 
 def find_lookalikes(views: Views, packed: np.ndarray, sketch: Sketch) -> np.ndarray:
     """[items, _LOOKALIKES], nearest first; -1 where there are too few.
 
-    One item stands for all with the same attributes. Otherwise they would fill one list of the
-    index, and the search would be quadratic.
+    One item stands for all with the same attributes, which would otherwise fill a group.
     """
     whole_rows = packed.view(f"V{packed.shape[1]}").ravel()
-    _, first, group = np.unique(whole_rows, return_index=True, return_inverse=True)
+    _, first, same = np.unique(whole_rows, return_index=True, return_inverse=True)
     nearest = _nearest(views, packed[first], sketch)
-    rows = np.where(nearest < 0, -1, first[nearest]).astype(np.int32)[group]
+    rows = np.where(nearest < 0, -1, first.astype(np.int32)[nearest])[same]
     own = rows == np.arange(len(rows))[:, None]
-    return np.take_along_axis(rows, np.argsort(own, axis=1, kind="stable")[:, :_LOOKALIKES], 1)
+    return np.where(own.cumsum(1, np.int8)[:, :-1] > 0, rows[:, 1:], rows[:, :-1])
 
 
 def _nearest(views: Views, packed: np.ndarray, sketch: Sketch) -> np.ndarray:
-    """[rows, _LOOKALIKES + 1], the row itself included."""
-    chunks = [slice(start, start + _CHUNK) for start in range(0, len(packed), _CHUNK)]
-    sketches = np.concatenate([sketch(views.unpack(packed[own])).numpy() for own in chunks])
-    index = build_index(sketches, sketches[:: len(packed) // 128 + 1], _LOOKALIKES)
-    if hasattr(index, "nprobe"):
-        index.nprobe = min(index.nprobe, 4)  # every item is a query, and near misses will do
-    found = []
-    for own in chunks:
-        similarity, rows = index.search(sketches[own], _LOOKALIKES * (4 if views.text else 1) + 1)
-        if views.text:  # swap the dense vectors' rough cosine for the exact one
-            text = sketches[:, views.spans["text"]]
-            similarity -= np.einsum("id,ikd->ik", text[own], text[rows])
-            similarity += exact_text_cosines(views, packed[rows], packed[own, None])[..., 0].numpy()
-        best = np.argsort(-similarity, axis=1, kind="stable")[:, : _LOOKALIKES + 1]
-        found.append(np.take_along_axis(np.where(similarity > 0, rows, -1), best, 1))
-    return np.concatenate(found)
+    """[rows, _LOOKALIKES + 1], the row itself included. The workers share the groups."""
+    found = np.zeros((len(packed), _LOOKALIKES + 1), np.int32)  # rows + 1, so that they add up
+    for members, others in list(_groups(views, packed, sketch))[team.rank() :: team.size()]:
+        # The dense vectors' text cosines are rough, so exact ones take their place.
+        rest = sketch(views.unpack(packed[others]))[:, views.text :]
+        for start in range(0, len(members), _QUERIES):
+            own = members[start : start + _QUERIES]
+            similarity = sketch(views.unpack(packed[own]))[:, views.text :] @ rest.T
+            if views.text:
+                similarity += exact_text_cosines(views, packed[None, others], packed[None, own])[
+                    0
+                ].T
+            best, places = similarity.topk(min(_LOOKALIKES + 1, len(others)))
+            found[own, : best.shape[1]] = (others[places.numpy()] + 1) * (best > 0).numpy()
+    return team.add_up(found) - 1
+
+
+def _groups(
+    views: Views, packed: np.ndarray, sketch: Sketch
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows, and those that they are compared with: in a large pool, the rows for which the same
+    centre is the nearest or the second nearest."""
+    if len(packed) <= EXACT_UP_TO:
+        yield np.arange(len(packed)), np.arange(len(packed))
+        return
+    count = len(packed) // _GROUP
+    means = faiss.Kmeans(sketch.dims, count, niter=5, spherical=True, min_points_per_centroid=1)
+    means.train(sketch(views.unpack(packed[:: _GROUP // 24])).numpy())
+    nearest = np.zeros((len(packed), 2), np.int32)
+    for start in range(0, len(packed), _CHUNK)[team.rank() :: team.size()]:
+        points = sketch(views.unpack(packed[start : start + _CHUNK]))
+        _, nearest[start : start + _CHUNK] = faiss.knn(
+            points.numpy(), means.centroids, 2, faiss.METRIC_INNER_PRODUCT
+        )
+    nearest = team.add_up(nearest)
+    orders = np.argsort(nearest.T, axis=1, kind="stable")
+    offsets = [offsets_of(column, count) for column in nearest.T]
+    for group in range(count):
+        members, near = (
+            o[at[group] : at[group + 1]] for o, at in zip(orders, offsets, strict=True)
+        )
+        for start in range(0, len(members), _LARGEST_GROUP):
+            part = members[start : start + _LARGEST_GROUP]
+            yield part, np.concatenate([part, near[:_LARGEST_GROUP]])

@@ -24,10 +24,14 @@ def own_shards() -> range:
 
 
 def total(values: ArrayLike) -> np.ndarray:
-    summed = np.array(values, np.float64)
+    return add_up(np.array(values, np.float64))
+
+
+def add_up(values: np.ndarray) -> np.ndarray:
+    """`total` in place, for large arrays of which each worker has filled its own part."""
     if size() > 1:
-        distributed.all_reduce(torch.from_numpy(summed))
-    return summed
+        distributed.all_reduce(torch.from_numpy(values))
+    return values
 
 
 def concatenate(rows: Tensor) -> Tensor:
@@ -45,7 +49,7 @@ def concatenate(rows: Tensor) -> Tensor:
 def average_gradients(network: nn.Module) -> None:
     if size() == 1:
         return
-    weights = list(network.parameters())
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
     gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
     flat = nn.utils.parameters_to_vector(gradients) / size()
     distributed.all_reduce(flat)
