@@ -183,9 +183,7 @@ def work(rank: int, workers: int, meeting: str, folder: Path, goal: tuple[float,
     ours = team.total([per_step])[0] * steps / training
     if rank == 0:
         verdict = f"{reached:.1f} s, {reached / goal[1]:.2f} of ALS's" if reached else "never"
-        print(
-            f"| the towers reach that recall, {encoding:.1f} s of encoding included | {verdict} |"
-        )
+        print(f"| the towers reach that, with {encoding:.1f} s of encoding | {verdict} |")
         print(f"| the towers' Recall@100 after {training:.0f} s | {our_recall(log, towers):.4f} |")
     say(f"| the towers, examples a second | {ours:,.0f} |", flush=True)
     del towers

@@ -35,8 +35,9 @@ def _nearest(views: Views, packed: np.ndarray, sketch: Sketch) -> np.ndarray:
     """[rows, _LOOKALIKES + 1], the row itself included. The workers share the groups."""
     found = np.zeros((len(packed), _LOOKALIKES + 1), np.int32)  # rows + 1, so that they add up
     for members, others in list(_groups(views, packed, sketch))[team.rank() :: team.size()]:
+        compared = packed[others]
         # The dense vectors' text cosines are rough, so exact ones take their place.
-        rest = sketch(views.unpack(packed[others]))[:, views.text :]
+        rest = sketch(views.unpack(compared))[:, views.text :]
         for start in range(0, len(members), _QUERIES):
             own = members[start : start + _QUERIES]
             similarity = sketch(views.unpack(packed[own]))[:, views.text :] @ rest.T
@@ -67,12 +68,11 @@ def _groups(
             points.numpy(), means.centroids, 2, faiss.METRIC_INNER_PRODUCT
         )
     nearest = team.add_up(nearest)
-    orders = np.argsort(nearest.T, axis=1, kind="stable")
-    offsets = [offsets_of(column, count) for column in nearest.T]
-    for group in range(count):
-        members, near = (
-            o[at[group] : at[group + 1]] for o, at in zip(orders, offsets, strict=True)
-        )
+    by_centre = (
+        np.split(np.argsort(centre, kind="stable"), offsets_of(centre, count)[1:-1])
+        for centre in nearest.T
+    )
+    for members, near in zip(*by_centre, strict=True):
         for start in range(0, len(members), _LARGEST_GROUP):
             part = members[start : start + _LARGEST_GROUP]
             yield part, np.concatenate([part, near[:_LARGEST_GROUP]])
