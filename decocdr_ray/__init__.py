@@ -4,18 +4,47 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from decocdr_ray.alignment.settings import AlignSettings
+    from decocdr_ray.api.aligning import align
+    from decocdr_ray.api.auditing import audit
+    from decocdr_ray.api.evaluation import evaluate, sweep
+    from decocdr_ray.api.exporting import export
     from decocdr_ray.api.fitting import fit, inspect
+    from decocdr_ray.api.fleet import play_fleet
     from decocdr_ray.api.run import Run
     from decocdr_ray.config import Settings
     from decocdr_ray.errors import DecocdrError
+    from decocdr_ray.journal import Paused
 
-__all__ = ["DecocdrError", "Run", "Settings", "fit", "inspect"]
+__all__ = [
+    "AlignSettings",
+    "DecocdrError",
+    "Paused",
+    "Run",
+    "Settings",
+    "align",
+    "audit",
+    "evaluate",
+    "export",
+    "fit",
+    "inspect",
+    "play_fleet",
+    "sweep",
+]
 _HOMES = {
+    "AlignSettings": "alignment.settings",
     "DecocdrError": "errors",
+    "Paused": "journal",
     "Run": "api.run",
     "Settings": "config",
+    "align": "api.aligning",
+    "audit": "api.auditing",
+    "evaluate": "api.evaluation",
+    "export": "api.exporting",
     "fit": "api.fitting",
     "inspect": "api.fitting",
+    "play_fleet": "api.fleet",
+    "sweep": "api.evaluation",
 }
 
 

@@ -42,9 +42,7 @@ def _nearest(views: Views, packed: np.ndarray, sketch: Sketch) -> np.ndarray:
             own = members[start : start + _QUERIES]
             similarity = sketch(views.unpack(packed[own]))[:, views.text :] @ rest.T
             if views.text:
-                similarity += exact_text_cosines(views, packed[None, others], packed[None, own])[
-                    0
-                ].T
+                similarity += exact_text_cosines(views, compared[None], packed[None, own])[0].T
             best, places = similarity.topk(min(_LOOKALIKES + 1, len(others)))
             found[own, : best.shape[1]] = (others[places.numpy()] + 1) * (best > 0).numpy()
     return team.add_up(found) - 1
