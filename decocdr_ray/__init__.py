@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from decocdr_ray.alignment.settings import AlignSettings
     from decocdr_ray.api.aligning import align
+    from decocdr_ray.api.attributes import write_attributes
     from decocdr_ray.api.auditing import audit
     from decocdr_ray.api.evaluation import evaluate, sweep
     from decocdr_ray.api.exporting import export
@@ -30,6 +31,7 @@ __all__ = [
     "inspect",
     "play_fleet",
     "sweep",
+    "write_attributes",
 ]
 _HOMES = {
     "AlignSettings": "alignment.settings",
@@ -45,6 +47,7 @@ _HOMES = {
     "inspect": "api.fitting",
     "play_fleet": "api.fleet",
     "sweep": "api.evaluation",
+    "write_attributes": "api.attributes",
 }
 
 

@@ -49,6 +49,12 @@ def check_free(out: Location, overwrite: bool) -> None:
             raise DecocdrError(
                 f"{out}: already holds a run; choose another folder or use --overwrite"
             )
+    if run.cloud.state.exists():
+        raise DecocdrError(
+            f"{out}: has been served, and replacing it would delete its feedback and erasures; "
+            "fit into another folder and use `decocdr versions --publish`, "
+            f"or delete {run.cloud.state}"
+        )
     own = {part.name for part in (run.cloud.root, run.devices.root, run.summary, run.log)}
     if others := sorted({*names} - own - {_JOURNAL, _ARRIVING}):
         raise DecocdrError(f"{out}: also holds {others[0]}, which replacing the run would delete")

@@ -40,7 +40,7 @@ def score(model: MetaCDR, inputs: Tensors) -> Tensor:
 
 def answer(regions: Regions, inputs: Tensors) -> Tensor:
     local = _events(inputs, "local")
-    return regions.answer(local.content, local.weights)
+    return regions.answer(local.content, local.lasting_weights)
 
 
 def _experience(inputs: Tensors) -> Experience:

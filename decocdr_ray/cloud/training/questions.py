@@ -48,7 +48,7 @@ def hidden_answers(regions: Regions, pool: Pool, hidden: PaddedEvents) -> np.nda
     for start in range(0, len(answers), 512):
         batch = slice(start, start + 512)
         events = hidden.events(pool, batch)
-        answers[batch] = regions.answer(events.content, events.weights).numpy()
+        answers[batch] = regions.answer(events.content, events.lasting_weights).numpy()
     return answers
 
 

@@ -25,6 +25,11 @@ class Events(NamedTuple):
         return self.counts.pow(0.75) * (-3 * self.ages).exp()
 
     @property
+    def lasting_weights(self) -> Tensor:
+        """For reports, which are rare and must hold for long."""
+        return self.counts.sqrt()
+
+    @property
     def present(self) -> Tensor:
         return self.counts.clamp(max=1)
 
