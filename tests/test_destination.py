@@ -27,6 +27,14 @@ def test_a_run_replaces_another_only_when_asked(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
+def test_a_run_that_holds_feedback_is_never_replaced(tmp_path):
+    make(tmp_path / "run", b"first")
+    (tmp_path / "run/cloud/state").mkdir()
+    with pytest.raises(DecocdrError, match="has been served"):
+        make(tmp_path / "run", b"second", overwrite=True)
+    assert (tmp_path / "run/run.json").read_bytes() == b"first"
+
+
 def test_an_interrupted_run_leaves_the_old_one_and_nothing_else(tmp_path):
     make(tmp_path / "run", b"first")
     with pytest.raises(KeyboardInterrupt):

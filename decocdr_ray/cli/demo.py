@@ -7,11 +7,13 @@ from pathlib import Path
 import polars as pl
 
 from decocdr_ray.api.fitting import fit
-from decocdr_ray.api.run import STAGES
+from decocdr_ray.api.run import STAGES, Run
 from decocdr_ray.cli.display import describe_run, progress_bars
 from decocdr_ray.data.synthetic import write_synthetic_logs
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.evaluation.metrics import per_user_metrics
+from decocdr_ray.layout import RunFolder
+from decocdr_ray.storage import Location
 
 _USERS, _ITEMS = 2000, 3000
 
@@ -46,12 +48,19 @@ def run_demo(out: str) -> None:
         print(f"{stage:<8}{recall:>10.4f}{ndcg:>10.4f}{auc:>8.4f}")
     print("GAUC counts the items outside a user's 100 as tied below them.\n", flush=True)
 
+    try:
+        _call_endpoint(run, users[0])
+    finally:  # it holds no feedback, and would keep the next demo from replacing this run
+        RunFolder(Location.of(run.path)).cloud.state.delete()
+
+
+def _call_endpoint(run: Run, user_id: str) -> None:
     with run.serve(port=0) as url:
-        body = json.dumps({"user_id": users[0], "k": 3})
+        body = json.dumps({"user_id": user_id, "k": 3})
         print(f"POST {url}/v1/recall {body}")
         connection = HTTPConnection(url.removeprefix("http://"), timeout=30)
         connection.request(
-            "POST", "/v1/recall", body, {"Authorization": f"Bearer {run.token(users[0])}"}
+            "POST", "/v1/recall", body, {"Authorization": f"Bearer {run.token(user_id)}"}
         )
         response = connection.getresponse()
         reply = json.load(response)
