@@ -46,7 +46,7 @@ class Trainer:
             scaling_config=ray.train.ScalingConfig(
                 num_workers=workers, resources_per_worker={"CPU": cpus}, placement_strategy="SPREAD"
             ),
-            run_config=RunConfig(
+            run_config=RunConfig(  # type: ignore[arg-type]
                 name="decocdr",
                 storage_path=scratch.path,
                 storage_filesystem=scratch.filesystem,
