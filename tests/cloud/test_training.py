@@ -5,7 +5,7 @@ import torch
 
 from decocdr_ray import Settings
 from decocdr_ray.cloud.audience import Audience
-from decocdr_ray.cloud.log import Clock, TargetLog
+from decocdr_ray.cloud.log import Clock, Histories, History, TargetLog
 from decocdr_ray.cloud.training.episodes import CandidateSampler, split
 from decocdr_ray.cloud.training.lookalikes import find_lookalikes
 from decocdr_ray.cloud.training.neighbours import NEIGHBOURS, find_neighbours
@@ -103,4 +103,39 @@ def test_lookalikes_skip_the_item_itself_and_items_without_attributes():
     views = Views(0, 4, 0)
     packed = np.uint8([[9, 0, 0, 0], [9, 1, 0, 0], [9, 5, 0, 0], [9, 0, 0, 0], [0, 0, 0, 0]])
     found = [row[row >= 0].tolist() for row in find_lookalikes(views, packed, Sketch(views))]
-    assert found == [[1, 2], [0, 2], [1, 0], [0, 1, 2], []]
+    assert found == [[3, 1, 2], [0, 2], [1, 0], [0, 1, 2], []]
+
+
+def test_items_with_the_same_attributes_are_each_other_s_lookalikes():
+    views, kind = Views(0, 4, 0), np.arange(60) % 3
+    packed = np.uint8([[9, 0, 0, 0], [0, 9, 0, 0], [0, 0, 0, 0]])[kind]
+    found = find_lookalikes(views, packed, Sketch(views))
+    assert set(found[found >= 0]) == set(np.flatnonzero(kind < 2))
+    assert all((kind[row[row >= 0]] == kind[item]).all() for item, row in enumerate(found))
+    assert (found[kind == 2] == -1).all()
+
+
+def test_a_large_pool_finds_nearly_the_lookalikes_of_an_exact_search(monkeypatch):
+    rng, views = np.random.default_rng(0), Views(0, 32, 0)
+    points = rng.normal(size=(40, 32))[np.arange(4000) % 40] + 0.4 * rng.normal(size=(4000, 32))
+    packed = (25 * points).clip(-127, 127).astype(np.int8).view(np.uint8)
+    exact = find_lookalikes(views, packed, Sketch(views))
+    monkeypatch.setattr("decocdr_ray.cloud.training.lookalikes.EXACT_UP_TO", 100)
+    grouped = find_lookalikes(views, packed, Sketch(views))
+    assert np.mean([np.isin(a, b).mean() for a, b in zip(exact, grouped, strict=True)]) > 0.95
+
+
+def test_folding_the_projection_keeps_the_vectors_and_training_goes_on(monkeypatch):
+    monkeypatch.setattr("decocdr_ray.cloud.training.towers._PROJECTION_STEPS", 3)
+    rng, views = np.random.default_rng(0), Views(0, 4, 0)
+    users, items = np.repeat(np.arange(30), 5), rng.integers(50, size=150)
+    entries = History(items, np.ones(150, np.float32), np.zeros(150))
+    histories = Histories(np.arange(0, 151, 5), users, entries, np.zeros(150))
+    packed = rng.integers(1, 100, (60, 4)).astype(np.uint8)
+    towers = TowerTrainer(views, packed, Views(0, 1, 0), 8, torch.zeros(30, 1))
+    towers.train(histories, np.bincount(items, minlength=60), 3, rng)
+    before = towers.item_vectors()
+    towers.train(histories, np.bincount(items, minlength=60), 3, rng)
+    after = towers.item_vectors()
+    np.testing.assert_allclose(after[50:], before[50:], atol=1e-6)  # nobody used these
+    assert np.abs(after[:50] - before[:50]).max() > 0.01

@@ -12,6 +12,7 @@ from decocdr_ray.models.closeness import Sketch, exact_text_cosines
 from decocdr_ray.ragged import offsets_of
 
 _LOOKALIKES = 24
+_TWINS = 12
 _GROUP = 512  # items of a large pool that are compared with each other, on average
 _LARGEST_GROUP = 8 * _GROUP
 _QUERIES = 128
@@ -21,14 +22,25 @@ _CHUNK = 16_384
 def find_lookalikes(views: Views, packed: np.ndarray, sketch: Sketch) -> np.ndarray:
     """[items, _LOOKALIKES], nearest first; -1 where there are too few.
 
-    One item stands for all with the same attributes, which would otherwise fill a group.
+    Twins, which have the very same attributes, come first. In the search one stands for all of
+    them, since they would otherwise fill a group.
     """
     whole_rows = packed.view(f"V{packed.shape[1]}").ravel()
     _, first, same = np.unique(whole_rows, return_index=True, return_inverse=True)
     nearest = _nearest(views, packed[first], sketch)
-    rows = np.where(nearest < 0, -1, first.astype(np.int32)[nearest])[same]
-    own = rows == np.arange(len(rows))[:, None]
-    return np.where(own.cumsum(1, np.int8)[:, :-1] > 0, rows[:, 1:], rows[:, :-1])
+    past_itself = (nearest == np.arange(len(nearest))[:, None]).cumsum(1, np.int8)[:, :-1] > 0
+    nearest = np.where(past_itself, nearest[:, 1:], nearest[:, :-1])
+    lookalikes = np.where(nearest < 0, -1, first.astype(np.int32)[nearest])[same]
+
+    # Each takes the twins that follow it, so that all of them are somebody's lookalike.
+    order, offsets = np.argsort(same, kind="stable"), offsets_of(same, len(first))
+    start, size = offsets[same[order]], np.diff(offsets)[same[order]]
+    described = packed.any(axis=1)[order]
+    for step in range(_TWINS, 0, -1):
+        places = np.flatnonzero(described & (size > step))
+        twins = order[start[places] + (places - start[places] + step) % size[places]]
+        lookalikes[order[places]] = np.column_stack([twins, lookalikes[order[places], :-1]])
+    return lookalikes
 
 
 def _nearest(views: Views, packed: np.ndarray, sketch: Sketch) -> np.ndarray:

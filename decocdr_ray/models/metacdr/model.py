@@ -59,8 +59,8 @@ class MetaCDR(nn.Module):
         """[devices, items]: the cloud's score plus the gated correction."""
         own = Personal.of(state)
         closeness = kernels(self.views, slate.content, seen.local.content)
-        local_codes = self.gfe(self.sketch(seen.local.content), own)
-        support = Support(seen.local, seen.domains, *local_codes, closeness)
+        means, log_variances = self.gfe(self.sketch(seen.local.content), own)
+        support = Support(seen.local, seen.domains, means, log_variances, closeness)
         usual = Usual(
             density(kernels(self.views, slate.content, seen.target.content), seen.target.weights),
             seen.target.present.sum(-1)[:, None, None],
@@ -89,11 +89,12 @@ class MetaCDR(nn.Module):
     ) -> Tensor:
         own = Personal.of(state)
         used = seen.target.counts.shape[1]
-        support = Support(seen.local, seen.domains, *self.gfe(local, own), closeness)
+        means, log_variances = self.gfe(local, own)
+        support = Support(seen.local, seen.domains, means, log_variances, closeness)
         codes, _ = self.gfe(judged, own)
         encoding = self.gfe.loss(local, seen.local.weights, judged[:, used:], own, step)
         warming = self.mel.loss(
-            support.means.detach(), seen.local, codes[:, :used].detach(), seen.target, own
+            means.detach(), seen.local, codes[:, :used].detach(), seen.target, own
         )
         # Eq. 11. Items used long ago have no statistics, so the negatives go without them too.
         blank = codes.new_zeros(*codes.shape[:2], self.statistics)
