@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from decocdr_ray.device import outbox
 from decocdr_ray.device.endpoint import Endpoint, Unreachable
-from decocdr_ray.device.memory import Event, entry_of, remember
+from decocdr_ray.device.memory import Event, carried_over, entry_of, remember
 from decocdr_ray.device.personal import PersonalModel, open_model
 from decocdr_ray.device.store import HeldModel, State, Store
 from decocdr_ray.errors import DecocdrError
@@ -214,8 +214,8 @@ class Device:
         with self._store.edit() as state:
             if state.model and state.model.bundle != held.bundle:
                 state.weights = b""
-                if open_model(state.model.bundle).manifest.space != model.manifest.space:
-                    state.entries = tuple(replace(entry, packed=b"") for entry in state.entries)
+                old, new = open_model(state.model.bundle).manifest.space, model.manifest.space
+                state.entries = carried_over(state.entries, old, new)
             state.model, state.slate = held, slate
 
     def _download(self, version: str, held: HeldModel | None) -> HeldModel:

@@ -12,7 +12,7 @@ from decocdr_ray.device.store import HeldModel
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.protocol import Feedback, RecallRequest, Slate
 
-_PASSING = (408, 429, 500, 502, 503, 504)
+_PASSING = (408, 429, *range(500, 600))  # proxies and login pages have their own 5xx
 _LONGEST_WAIT = 10  # seconds, whatever Retry-After says
 _SLATE_BYTES = 2 << 20
 _SLATE = msgspec.json.Decoder(Slate)

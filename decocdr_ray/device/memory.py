@@ -5,9 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from decocdr_ray.errors import DecocdrError
+from decocdr_ray.features.space import FeatureSpace
+from decocdr_ray.features.views import PLACE_DIMS, Views
 
 LOCAL_ITEMS = 400
 TARGET_ITEMS = 64  # taken, and as many passed over
@@ -70,6 +74,40 @@ def remember(entries: Iterable[Entry], new: Iterable[Entry], target: str) -> tup
             own.append(entry)
     local.sort(key=lambda turn: turn[0])
     return (*own, *(entry for _, entry in local[:LOCAL_ITEMS]))
+
+
+def carried_over(
+    entries: Iterable[Entry], old: FeatureSpace, new: FeatureSpace
+) -> tuple[Entry, ...]:
+    """For a new model. Of a click or a skip the device has only the packed item, so each part of
+    that stays if both spaces give it the same size.
+
+    Whatever the spaces hold, this must not raise: that would tell of the entries.
+    """
+    sizes = _part_sizes(old.views), _part_sizes(new.views)
+    placed = old.views.place == PLACE_DIMS and len(old.centre) == len(new.centre) == 3
+
+    def carried(packed: bytes) -> bytes:
+        parts, start = [], 0
+        for before, now in zip(*sizes, strict=True):
+            parts.append(packed[start : start + now] if before == now else bytes(now))
+            start += before
+        text, facts, place, vector = parts
+        if placed and any(place):  # it is measured from the centre
+            with np.errstate(all="ignore"):
+                moved = np.frombuffer(place, "<f4") + np.append(
+                    np.subtract(old.centre, new.centre), 0
+                )
+                place = moved.astype("<f4").tobytes()
+        whole = text + facts + place + vector
+        return whole if any(whole) else b""
+
+    return tuple(replace(e, packed=carried(e.packed)) if e.packed else e for e in entries)
+
+
+def _part_sizes(views: Views) -> list[int]:
+    others = [views.facts, 4 * views.place, views.aligned]
+    return [views.packed_bytes - sum(others), *others]
 
 
 def _merge(old: Entry, new: Entry) -> Entry:

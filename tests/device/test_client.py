@@ -11,6 +11,7 @@ from contextlib import closing
 import numpy as np
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 from decocdr_ray.bundle import Bundle
 from decocdr_ray.device import memory, outbox, reranking
@@ -155,7 +156,13 @@ def test_refused_feedback_is_kept_unless_it_can_never_pass(device, provider, sta
 
 
 @pytest.mark.parametrize(
-    "reply", [(200, {"Content-Type": "text/html"}, b"<p>Log in"), (302, {"Location": "/in"}, b"")]
+    "reply",
+    [
+        (200, {"Content-Type": "text/html"}, b"<p>Log in"),
+        (302, {"Location": "/in"}, b""),
+        (511, {}, b"Log in"),
+        (522, {}, b"The origin timed out"),
+    ],
 )
 def test_a_network_s_login_page_counts_as_no_network(device, provider, reply):
     device.click(device.recommend()[0].item_id)
@@ -199,6 +206,32 @@ def test_an_update_is_downloaded_once_and_only_if_it_differs(world, device, prov
     assert downloads == [("v1", 200), ("v2", 304), ("v3", 200), ("v4", 200), ("v4", 200)]
     device.report()
     assert provider.feedback[0].model_version == "v3"
+
+
+def test_clicks_and_skips_outlast_a_new_feature_space(world, device, provider):
+    ranked = device.recommend()
+    device.click(ranked[0].item_id)
+    device.skip(ranked[1].item_id)
+    device.adapt()
+    before, bundle = scores(device.rerank()), Bundle.from_bytes(world.bundle)
+    space = bundle.manifest.space
+    space = replace(space, word_weights=b"\x07" + space.word_weights[1:])
+    provider.live = "v2"
+    provider.bundles["v2"] = Bundle(replace(bundle.manifest, space=space), bundle.graphs).to_bytes()
+    device.recommend()
+    assert scores(device.recommend()) == before != scores(ranked)
+    assert provider.requests[-2][::2] == ("/v1/device-model/v2", 200)
+
+
+@pytest.mark.parametrize("views", [{}, {"text": 0}, {"place": 0, "aligned": 8}])
+def test_a_kept_item_is_packed_as_the_new_space_would(world, views):
+    old, items = world.shared.space, world.items.filter(domain=world.target)[:5]
+    new = replace(old, views=replace(old.views, **views), centre=[x + 9 for x in old.centre])
+    entries = [memory.entry_of(Event("t", "i"), 0, row.tobytes()) for row in old.encode(items)]
+    carried = [np.frombuffer(e.packed, np.uint8) for e in memory.carried_over(entries, old, new)]
+    plain = replace(new, views=new.views.plain).encode(items)
+    expected = np.pad(plain, [(0, 0), (0, new.views.aligned)])
+    assert new.views.dense(np.stack(carried)) == pytest.approx(new.views.dense(expected), abs=1e-3)
 
 
 def test_after_opting_out_it_reranks_and_sends_no_feedback(device, open_device, provider):
