@@ -122,13 +122,16 @@ class Run:
         settings: Settings | None = None,
         seed: int = 0,
         promote: bool = False,
+        despite_erasures: bool = False,
         database: str | None = None,
         address: str | None = None,
         stages: Stages = silent,
     ) -> str:
         """Train on the logs and the endpoint's feedback, and return the published version.
 
-        The settings are by default those of the fit, if `run.json` is at hand.
+        The settings are by default those of the fit, if `run.json` is at hand. Columns keep
+        their kinds in the live version, unless `settings` names them. If a user whom it learns
+        from is erased meanwhile, it raises and publishes nothing, unless `despite_erasures`.
         """
         from decocdr_ray.config import Settings
         from decocdr_ray.distributed.backend import OnRay
@@ -138,11 +141,20 @@ class Run:
         if not 0 <= seed < 2**63:
             raise DecocdrError(f"the seed must be from 0 to 2**63 - 1, not {seed}")
         fitted = self.summary.settings if self._folder.summary.exists() else {}
+        # The versions know their kinds, which may have been changed since the fit.
+        fitted = fitted | {"features": fitted.get("features", {}) | {"kinds": {}}}
         settings = settings or Settings.model_validate(fitted)
         with self.operate(database) as operator, ray_log() as log:
             scratch = RunFolder(operator.cloud.root)  # Ray Train keeps a hidden folder there
             with ray_session(address, log=log), OnRay(scratch, settings.cluster) as backend:
-                version = retrain(operator, backend.train, settings, seed, stages)
+                version = retrain(
+                    operator,
+                    backend.train,
+                    settings,
+                    seed,
+                    stages,
+                    despite_erasures=despite_erasures,
+                )
             if promote:
                 operator.promote(version)
         return version

@@ -19,9 +19,10 @@ def read_records(cloud: CloudFolder, user_id: str) -> dict[str, list[dict]]:
 
 
 def erase_records(cloud: CloudFolder, user_id: str) -> None:
-    """Also from a retraining's copies. Two calls must not run at once."""
+    """Also from training examples and a retraining's copies. Two calls must not run at once."""
     for folder in (cloud, cloud.retraining):
-        for _, file in _files(folder, user_id):
+        episodes = [file for file in folder.episodes.children() if file.name.endswith(".parquet")]
+        for file in [*(file for _, file in _files(folder, user_id)), *episodes]:
             table = file.read_table()
             if (theirs := table["user_id"] == user_id).any():
                 file.write_table(table.filter(~theirs))

@@ -30,8 +30,8 @@ async def bearer_of(request: Request, keys: Keyring) -> Bearer:
         raise HTTPException(401, str(error), challenge) from None
 
 
-def charge(bearer: Bearer, rates: Rates, requests: int) -> None:
-    if bearer.user_id is not None and (wait := rates.charge(bearer.user_id, requests)):
+def charge(bearer: Bearer, rates: Rates, requests: int, paid: int = 0) -> None:
+    if bearer.user_id is not None and (wait := rates.charge(bearer.user_id, requests, paid)):
         retry = {"Retry-After": str(math.ceil(wait))}
         raise HTTPException(429, "this user has made too many requests", retry)
 

@@ -1,18 +1,21 @@
+import numpy as np
 import polars as pl
 import pytest
 
 from decocdr_ray.backend import InProcess
 from decocdr_ray.cli.main import main
 from decocdr_ray.cloud.log import read_events
-from decocdr_ray.cloud.provider import read_items
+from decocdr_ray.cloud.provider import open_recaller, read_items
 from decocdr_ray.cloud.users import read_simulated_reports
 from decocdr_ray.cloud.versions import newest_version, version_names
+from decocdr_ray.errors import DecocdrError
+from decocdr_ray.features.aligned import write_values
 from decocdr_ray.layout import SHARDS
 from decocdr_ray.progress import silent
 from decocdr_ray.serving import retraining
 from decocdr_ray.serving.tokens import mint_token
 
-from .harness import bearer, eventually, ids
+from .harness import Site, bearer, eventually, ids
 
 SMALL = {
     "retrieval": {"epochs": 1},
@@ -25,7 +28,7 @@ REPORT = {"question": 1, "answer": 3, "epsilon": 4}
 
 @pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 def test_retraining_learns_from_feedback_and_not_from_the_erased(
-    site, user, quick_settings, monkeypatch
+    site, user, quick_settings, monkeypatch, caplog
 ):
     http, cloud = site.replica(), site.cloud
     hidden = ids(http.recall("new"))[0]
@@ -40,20 +43,33 @@ def test_retraining_learns_from_feedback_and_not_from_the_erased(
     backup = cloud.events(0).read_bytes()
     http.ask("DELETE /v1/users", user_id=user)
     cloud.events(0).write_bytes(backup)
-    seen = []
+    seen, gone = [], []
+
+    def learned_from():
+        return set(pl.read_parquet(f"{cloud.retraining.episodes}/*.parquet")["user_id"])
 
     def train(training, progress):
-        if not seen:
-            http.ask("DELETE /v1/users", user_id="0")  # while the retraining runs
         draft, shards = cloud.retraining, range(SHARDS)
         seen.append((read_events(draft, shards), read_simulated_reports(draft, shards)))
-        InProcess().train(training, progress)
+        if len(seen) == 1:
+            InProcess().train(training, progress)
+            (file,) = draft.episodes.children()
+            late, gone[:] = file.read_bytes(), ["0", min(learned_from() - {"0"})]
+            for user_id in gone:
+                http.ask("DELETE /v1/users", user_id=user_id)  # while the retraining runs
+            assert gone[1] not in learned_from()
+            file.write_bytes(late)  # as a worker does that had read the logs before
+        else:
+            assert gone[1] not in learned_from()
+            InProcess().train(training, progress)
 
     monkeypatch.setattr(retraining, "stored_bundle", lambda *_: None)
-    version = retraining.retrain(http.operator, train, quick_settings(**SMALL), 0, silent)
+    settings = quick_settings(**SMALL)
+    version = retraining.retrain(http.operator, train, settings, 0, silent, despite_erasures=True)
+    assert "erased meanwhile: 2" in caplog.text
     events, reports = seen[1]
-    assert set(events.filter(item_id="hit")["user_id"]) == set(fans) - {user, "0"}
-    assert set(reports["user_id"]) == set(fans) - {user, "0"}
+    assert set(events.filter(item_id="hit")["user_id"]) == set(fans) - {user, *gone}
+    assert set(reports["user_id"]) == set(fans) - {user, *gone}
     assert user not in events["user_id"]
     assert not cloud.retraining.root.exists()
     assert read_items(cloud, version).height == 701
@@ -63,6 +79,52 @@ def test_retraining_learns_from_feedback_and_not_from_the_erased(
     assert "hit" in ids(http.recall("new", k=10))
     assert hidden not in ids(http.recall("new", k=500))
     assert http.recall(user).cold
+
+
+def test_an_erasure_meanwhile_stops_the_publication(sqlite_site, user, quick_settings):
+    operator, before = sqlite_site.replica().operator, version_names(sqlite_site.cloud)
+    with pytest.raises(DecocdrError, match="run it again"):
+        retraining.retrain(operator, lambda *_: operator.erase(user), quick_settings(), 0, silent)
+    assert version_names(sqlite_site.cloud) == before
+    assert not sqlite_site.cloud.retraining.root.exists()
+
+
+def test_a_retraining_keeps_kinds_and_clock_and_passes_over_a_damaged_version(
+    fit_in_process, synthetic, quick_settings, tmp_path, monkeypatch, caplog
+):
+    items = pl.read_csv(synthetic.items, infer_schema=False)
+    vectors = write_values(np.random.default_rng(0).normal(size=(items.height, 8)))
+    items.with_columns(vectors, margin=pl.int_range(pl.len())).write_csv(tmp_path / "items.csv")
+    private = pl.read_csv(synthetic.profiles).drop("user_id").columns[0]
+    features = {"kinds": {"margin": "ignore", private: "ignore"}}
+    settings = quick_settings(**SMALL, features=features)
+    cloud = fit_in_process(settings, items=tmp_path / "items.csv").cloud
+    old = open_recaller(cloud).model
+    monkeypatch.setattr(retraining, "stored_bundle", lambda *_: None)
+
+    with Site(cloud, "") as site:
+        http = site.replica()
+        slate = http.recall("new", k=500)
+        unset = [{"event_id": i, "item_id": i, "time": 5} for i in ids(slate)]
+        http.feedback("new", slate, interactions=unset).raise_for_status()
+        http.operator.erase("a stranger")
+        assert http.operator.release().live != "v1"
+        http.feedback("new", slate, report=REPORT, model_version="v1").raise_for_status()
+        (cloud.models / "v1.json").write_bytes(b"")
+
+        def train(training, progress):
+            http.operator.erase("a stranger")  # whom it does not learn from
+            InProcess().train(training, progress)
+
+        version = retraining.retrain(http.operator, train, quick_settings(**SMALL), 0, silent)
+
+    new = open_recaller(cloud, version).model
+    assert new.shared.space.kinds["margin"] == "ignore"
+    assert new.description.profile_space.kinds[private] == "ignore"
+    assert new.shared.space.views.aligned == 8
+    assert (new.pool.packed == old.pool.packed).all()
+    assert new.description.clock.start == old.description.clock.start > 5
+    assert "leaving out the 1 reports to v1" in caplog.text
 
 
 def test_a_failed_retraining_publishes_nothing_and_leaves_no_copies(site, quick_settings):

@@ -8,11 +8,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from decocdr_ray.errors import DecocdrError
+from decocdr_ray.protocol import Interaction, Report
 from decocdr_ray.serving import app
 from decocdr_ray.serving.settings import ServingSettings
-from decocdr_ray.serving.store import leases, tables
+from decocdr_ray.serving.slate_ids import Receipt
+from decocdr_ray.serving.store import leases, newest, tables, users
 from decocdr_ray.serving.store.database import Database
 from decocdr_ray.serving.store.items import change_items, items_since
+from decocdr_ray.serving.store.releases import Release
 
 from .postgres import PASSWORD
 
@@ -92,3 +95,25 @@ def test_a_reader_misses_no_change_among_concurrent_writers(opened):
         if last:
             break
     assert found == set(map(str, range(60)))
+
+
+def test_only_a_users_newest_rows_are_read_and_all_are_kept(opened):
+    most, report = newest.RECALLED_EVENTS, ("v1", Report(0, 1, 4))
+    events = [Interaction(str(n), "old" if n < 50 else "new", n) for n in range(most + 50)]
+    receipts = [Receipt(bytes([n]), "v1", 0, None, b"") for n in range(40)]
+    entries = [users.Entry("busy", events), *(users.Entry(u, events[:2]) for u in "ab")]
+    users.record(opened, [*entries, *(users.Entry("busy", [], own, report) for own in receipts)])
+
+    _, lately = users.UserReader(opened).read(["a", "busy", "b", "stranger"])
+    assert lately["busy"].used == [("new", most, most + 49)]
+    assert lately["busy"].reports == newest.REPORTS * [report]
+    assert lately["a"].used == lately["b"].used == [("old", 2, 1)]
+    assert users.UserReader(opened).read(["a"])[1] == {"a": lately["a"]}
+    trained = newest.read_newest(opened, tables.interactions, 3)
+    assert sorted(trained["time"]) == [0, 0, 1, 1, most + 47, most + 48, most + 49]
+    assert len(users.export_user(opened, "busy")["interactions"]) == most + 50
+
+
+def test_promoting_the_control_ends_an_experiment():
+    release = Release("v1").with_experiment("v2", 0.5).promoted("v1")
+    assert (release.running, release.versions, release.earlier) == (None, {"v1"}, ())

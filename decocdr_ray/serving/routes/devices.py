@@ -8,7 +8,6 @@ from starlette.responses import Response
 
 from decocdr_ray.cloud.versions import version_names
 from decocdr_ray.protocol import DEFAULT_SLATE_SIZE, Feedback, RecallRequest, Slate
-from decocdr_ray.serving.guards import charge
 from decocdr_ray.serving.messages import Done, Named, User, UserData
 from decocdr_ray.serving.routes.operation import Call, operation
 from decocdr_ray.serving.service import Service
@@ -17,7 +16,8 @@ from decocdr_ray.serving.slate_ids import InvalidSlateId
 from decocdr_ray.serving.store.leases import Busy
 from decocdr_ray.serving.store.users import Entry
 
-_COST_OF_FILES = 4  # in requests, on top of the first: these routes read whole training files
+_COST_OF_FILES = 5  # in requests: these routes read whole training files
+_INTERACTIONS_PER_REQUEST = 10  # so a device's full queue of clicks fits the default burst
 
 
 @operation("POST /v1/recall", "user")
@@ -26,8 +26,7 @@ async def recall(call: Call, message: RecallRequest) -> Slate:
     service, settings = call.service, call.service.settings
     if message.k > settings.max_k:
         raise HTTPException(422, f"k is above this endpoint's limit of {settings.max_k}")
-    if message.k > DEFAULT_SLATE_SIZE:
-        charge(call.bearer, service.rates, (message.k - 1) // DEFAULT_SLATE_SIZE)
+    call.costs(1 + (message.k - 1) // DEFAULT_SLATE_SIZE)
     for condition in message.filters:
         if condition.attribute not in (names := _filterable(service)):
             cause = (
@@ -45,6 +44,7 @@ async def recall(call: Call, message: RecallRequest) -> Slate:
 async def feedback(call: Call, message: Feedback) -> Done:
     """Store a report and interactions with a slate's items. The answer means they are durable."""
     service, reported = call.service, None
+    call.costs(1 + len(message.interactions) // _INTERACTIONS_PER_REQUEST)
     try:
         receipt = await service.keys.receipt(message.user_id, message.slate_id)
     except (InvalidSlateId, UnknownKey) as error:
@@ -86,7 +86,7 @@ async def device_model(call: Call, message: Named) -> Response:
 @operation("GET /v1/users", "user")
 async def export_user(call: Call, message: User) -> UserData:
     """All that the cloud holds on one user."""
-    charge(call.bearer, call.service.rates, _COST_OF_FILES)
+    call.costs(_COST_OF_FILES)
     await call.service.flush()
     return await call.service.on_records(call.service.operator.export, message.user_id)
 
@@ -94,7 +94,7 @@ async def export_user(call: Call, message: User) -> UserData:
 @operation("DELETE /v1/users", "user")
 async def erase_user(call: Call, message: User) -> Done:
     """Erase all that the cloud holds on one user, the training logs' rows included."""
-    charge(call.bearer, call.service.rates, _COST_OF_FILES)
+    call.costs(_COST_OF_FILES)
     await call.service.on_records(call.service.operator.erase, message.user_id)
     return Done()
 

@@ -22,6 +22,11 @@ class Call(NamedTuple):
     request: Request
     bearer: Bearer
 
+    def costs(self, requests: int) -> None:
+        """In all: the first was charged before the message was read."""
+        if requests > 1:
+            guards.charge(self.bearer, self.service.rates, requests, paid=1)
+
 
 @dataclass(frozen=True)
 class Operation:

@@ -52,7 +52,7 @@ class Release(Struct, frozen=True):
 
     def promoted(self, version: str) -> Release:
         if version == self.live:
-            return self
+            return self.without_experiment()
         return replace(self.without_experiment(), live=version, earlier=(*self.earlier, self.live))
 
     def rolled_back(self, to: str) -> Release:

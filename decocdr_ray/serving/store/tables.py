@@ -5,6 +5,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     Double,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -38,6 +39,7 @@ interactions = Table(
     Column("slate", Text),  # the receipt's nonce
     Column("experiment", Integer, index=True),
     Column("challenger", Boolean),
+    Index("ix_interactions_newest", "user_id", "time", "event_id"),
 )
 reports = Table(
     "reports",
@@ -49,6 +51,7 @@ reports = Table(
     Column("answer", Integer, nullable=False),
     Column("epsilon", Double, nullable=False),
     Column("time", Double, nullable=False),
+    Index("ix_reports_newest", "user_id", "time", "slate"),
 )
 exposures = Table(
     "exposures",

@@ -10,33 +10,20 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-import polars as pl
-from sqlalchemy import Connection, Table, bindparam, func, select
+from sqlalchemy import Connection, Table, bindparam, select
 
 from decocdr_ray.cloud.users import Lately
 from decocdr_ray.protocol import Interaction, Report
 from decocdr_ray.serving.slate_ids import Receipt
 from decocdr_ray.serving.store.database import Database
+from decocdr_ray.serving.store.newest import recent_news
 from decocdr_ray.serving.store.tables import control, exposures, interactions, reports, users
 
 _REMEMBERED_USERS = 50_000
-_REPORTS_READ = 32  # a user's newest; the default budget allows 8 in a lifetime
 _ABOUT_A_USER = (interactions, reports, exposures)
 
 _STAMPS = select(control.c.items_revision, users).select_from(
     control.outerjoin(users, users.c.digest.in_(bindparam("digests", expanding=True)))
-)
-_LAST_USE = func.max(interactions.c.time)
-_USED = (
-    select(interactions.c.user_id, interactions.c.item_id, func.count(), _LAST_USE)
-    .where(interactions.c.user_id.in_(bindparam("ids", expanding=True)))
-    .group_by(interactions.c.user_id, interactions.c.item_id)
-    .order_by(_LAST_USE.desc(), interactions.c.item_id)
-)
-_REPORTED = (
-    select(reports)
-    .where(reports.c.user_id.in_(bindparam("ids", expanding=True)))
-    .order_by(reports.c.time.desc())
 )
 
 
@@ -138,32 +125,25 @@ def erase_user(database: Database, user_id: str) -> None:
             connection.execute(table.delete().filter_by(user_id=user_id))
 
 
-def erased_digests(database: Database) -> set[bytes]:
+def erasure_counts(database: Database) -> dict[bytes, int]:
+    """By the digest of each user who has ever been erased."""
+    erased = select(users.c.digest, users.c.erasures).where(users.c.erasures > 0)
     with database.reading() as connection:
-        return set(connection.scalars(select(users.c.digest).where(users.c.erasures > 0)))
-
-
-def read_whole(database: Database, table: Table) -> pl.DataFrame:
-    schema = pl.Schema({column.name: column.type.python_type for column in table.c})
-    with database.transaction() as connection:
-        rows = connection.execute(select(table).execution_options(yield_per=100_000))
-        parts = [
-            pl.DataFrame(list(map(tuple, part)), schema, orient="row") for part in rows.partitions()
-        ]
-    return pl.concat([schema.to_frame(), *parts])
+        return dict(connection.execute(erased).all())
 
 
 def _lately(connection: Connection, erasures: dict[str, int]) -> dict[str, Lately]:
     if not erasures:
         return {}
-    used, reported, wanted = defaultdict(list), defaultdict(list), {"ids": list(erasures)}
-    for user_id, item_id, count, last in connection.execute(_USED, wanted):
+    used, reported = defaultdict(list), defaultdict(list)
+    uses, answers = recent_news(connection, list(erasures))
+    for user_id, item_id, count, last in uses:
         used[user_id].append((item_id, count, last))
-    for row in connection.execute(_REPORTED, wanted):
+    for row in answers:
         report = Report(row.question, row.answer, row.epsilon)
         reported[row.user_id].append((row.model_version, report))
     return {
-        user_id: Lately(count, used[user_id], reported[user_id][:_REPORTS_READ])
+        user_id: Lately(count, used[user_id], reported[user_id])
         for user_id, count in erasures.items()
     }
 

@@ -31,6 +31,7 @@ def upgrade() -> None:
         Column("experiment", Integer, index=True),
         Column("challenger", Boolean),
     )
+    op.create_index("ix_interactions_newest", "interactions", ["user_id", "time", "event_id"])
     op.create_table(
         "reports",
         Column("user_id", Text, primary_key=True),
@@ -41,6 +42,7 @@ def upgrade() -> None:
         Column("epsilon", Double, nullable=False),
         Column("time", Double, nullable=False),
     )
+    op.create_index("ix_reports_newest", "reports", ["user_id", "time", "slate"])
     op.create_table(
         "exposures",
         Column("user_id", Text, primary_key=True),
