@@ -88,16 +88,21 @@ def sweep(
     Trials that have finished in `out` with the same logs and settings are not run again.
     """
     from decocdr_ray.config import Settings
-    from decocdr_ray.evaluation.sweeps import Sweep, Trial, best_config, points_of
+    from decocdr_ray.evaluation.sweeps import (
+        Sweep,
+        Trial,
+        best_config,
+        check_replaceable,
+        points_of,
+    )
 
     if stage not in STAGES:
         raise DecocdrError(f"unknown stage {stage!r}; the stages are {', '.join(STAGES)}")
     if min(seeds, points) < 1:
         raise DecocdrError("seeds and points must be at least 1")
     settings, folder = settings or Settings(), Location.of(out)
-    best, records = folder / "best.yaml", folder / "trials"
-    if best.exists() and not records.exists():
-        raise DecocdrError(f"{best}: exists and is not from a sweep; choose another folder")
+    best, figures, records = folder / "best.yaml", folder / "sweep.json", folder / "trials"
+    check_replaceable(best, figures)
     tried, inputs = points_of(space, settings, points), (events, items, profiles, ())
     with _bench(inputs, target, settings, protocol, folder, address, stages) as (bench, _):
         from decocdr_ray.distributed.tuning import run_trials
@@ -107,7 +112,7 @@ def sweep(
         due = [trial for trial in trials if not search.is_done(trial)]
         run_trials(search, due, stages(f"Running {len(due)} of {len(trials)} trials"))
         results = search.results(tried, range(first, first + seeds))
-        _write_json(folder / "sweep.json", results)
+        _write_json(figures, results)
         best.write_bytes(best_config(settings, results).encode())
     return results
 

@@ -112,7 +112,7 @@ def _domain_table(data: ShardSummary) -> str:
         counts = (each.negatives, each.undated, each.users, each.shared_users, each.described_items)
         ends = [_moment(time) for time in (each.first_time, each.last_time) if time is not None]
         figures = (f"{count:,}" for count in (data.events[name], *counts))
-        rows.append([_printable(name), *figures, " to ".join(ends) or "none"])
+        rows.append([printable(name), *figures, " to ".join(ends) or "none"])
     first, *widths, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
         "  ".join([name.ljust(first), *map(str.rjust, cells, widths), times])
@@ -137,14 +137,14 @@ def _remarks(data: ShardSummary, unreadable: Mapping[str, int]) -> dict[str, str
 
 def _labelled(lines: Mapping[str, str | list[str] | None]) -> str:
     return "\n".join(
-        f"{label:<12}{_printable(text)}"
+        f"{label:<12}{printable(text)}"
         for label, texts in lines.items()
         for text in (texts if isinstance(texts, list) else [texts])
         if text
     )
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Names come from the user's files, and must not steer the terminal."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 

@@ -61,6 +61,6 @@ def write_report(options: dict[str, Any], told: list[str]) -> None:
 
 
 def print_lines(*lines: str) -> None:
-    from decocdr_ray.cli.display import _printable
+    from decocdr_ray.cli.display import printable
 
-    print("\n".join(map(_printable, lines)))
+    print("\n".join(map(printable, lines)))

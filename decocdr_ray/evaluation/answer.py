@@ -15,9 +15,13 @@ _OPENINGS = {
 }
 _PEERS = {
     "target": "on target data alone",
-    "pooled": "that pools everybody's local logs",
-    "federated": "that is federated",
+    "pooled": "that pools everybody's local logs but knows items by id alone",
+    "federated": "that is federated and knows items by id alone",
 }
+_SIMPLE = (
+    "These baselines are simple, so a lead over them is not the worth of local data: only the "
+    "change over raw is. A pooled model that also reads items' attributes may beat device."
+)
 
 
 def answer(bench: Bench, methods: dict[str, Row], users: dict[str, int]) -> list[str]:
@@ -48,7 +52,7 @@ def answer(bench: Bench, methods: dict[str, Row], users: dict[str, int]) -> list
             best = max(peers, key=lambda name: peers[name].ndcg.value)
             found = judged(peers[best].device_over_it)
             comparisons.append(f"Device over the best baseline {kind} ({best}): {found}.")
-    return [*sentences, " ".join(comparisons)]
+    return [*sentences, " ".join([*comparisons, _SIMPLE])]
 
 
 def _price(device: Row) -> str:

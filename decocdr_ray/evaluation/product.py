@@ -105,6 +105,7 @@ class Product(Method):
             down += len(VersionFiles(run.cloud, summary.model_version)[DEVICE_FILE])
         up = reports * len(msgspec.json.encode(Report(0, settings.feedback.regions, each)))
         details = {
+            "slate_size": k,
             "reports": reports,
             "epsilon": None if reports and settings.privacy.exact else reports * each,
             "no_rounds_because": summary.no_rounds_because,

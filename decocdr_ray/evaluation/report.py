@@ -51,7 +51,9 @@ def _accuracy(results: Results, among: str) -> Table:
         cells = [own.recall.value, own.slate_recall.value, own.gauc.value, own.diversity]
         cells += [row.coverage, row.ndcg_on_used_items] * whole
         gain = "" if name == "raw" else in_words(own.over_raw)
-        numbers = ("none" if cell is None else f"{cell:.4f}" for cell in cells)
+        numbers = ["none" if cell is None else f"{cell:.4f}" for cell in cells]
+        if row.details.get("slate_size", results.slate_size) != results.slate_size:
+            numbers[1:3] = "", ""  # both grow with a list's length, so they would not compare
         rows.append([name, with_interval(own.ndcg), gain, *numbers])
     return Table(f"Accuracy for {among} users ({results.users[among]:,})", header, rows)
 

@@ -25,6 +25,7 @@ from decocdr_ray.storage import Location
 
 FORMAT = 1
 Changes = dict[str, Any]
+_MARK = "# Written by decocdr sweep, which replaces this file while it begins with this line.\n"
 
 
 @dataclass(frozen=True)
@@ -148,4 +149,23 @@ def best_config(settings: Settings, results: SweepResults) -> str:
         if pooled
         else "Target events alone chose these settings."
     )
-    return f"# {origin}\n{yaml.safe_dump(values, allow_unicode=True)}"
+    return f"{_MARK}# {origin}\n{yaml.safe_dump(values, allow_unicode=True)}"
+
+
+def check_replaceable(best: Location, results: Location) -> None:
+    """A sweep replaces only what a sweep wrote."""
+    for file, is_own in ((best, _is_best_config), (results, _is_results)):
+        try:
+            foreign = file.exists() and not is_own(file.read_bytes())
+        except (OSError, ValueError, msgspec.DecodeError):
+            foreign = True
+        if foreign:
+            raise DecocdrError(f"{file}: exists and is not from a sweep; choose another folder")
+
+
+def _is_best_config(content: bytes) -> bool:
+    return content.startswith(_MARK.encode())
+
+
+def _is_results(content: bytes) -> bool:
+    return set(msgspec.json.decode(content, type=dict)) == set(SweepResults.__struct_fields__)

@@ -11,6 +11,8 @@ import numpy as np
 import polars as pl
 
 from decocdr_ray.data.attributes import target_catalogue
+from decocdr_ray.data.events import device_side
+from decocdr_ray.data.settings import Repeats
 from decocdr_ray.evaluation.protocol import Protocol
 from decocdr_ray.evaluation.splits import (
     PAIR,
@@ -40,6 +42,9 @@ class Task:
     protocol: Protocol
     description: str
     left_out: dict[str, int]
+    repeats: Repeats = "keep"
+    whole_past: pl.DataFrame | None = None
+    """The events before the cut, if `repeats` or thinning keeps only some of them in `events`."""
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
     """For what several methods or trials would compute alike."""
 
@@ -51,7 +56,10 @@ class Task:
         items: pl.DataFrame,
         profiles: pl.DataFrame,
         protocol: Protocol,
+        repeats: Repeats,
     ) -> Task:
+        whole_past = split.past if protocol.thin or repeats != "keep" else None
+        split = replace(split, past=device_side(split.past, repeats))
         pool = target_catalogue(items, target, split.past.filter(domain=target)["item_id"])
         pool = pool if pool.height else items.select("item_id").clear()
         if protocol.thin:
@@ -90,6 +98,8 @@ class Task:
             protocol,
             f"{split.description}; {ranked}",
             {reason: count for reason, count in left_out.items() if count},
+            repeats,
+            whole_past,
         )
 
     @cached_property
@@ -109,19 +119,22 @@ class Task:
 
     @cached_property
     def validation(self) -> Task:
-        """The same kind of task, cut from the visible events: for choosing settings."""
-        changes = {"users": min(self.protocol.users, _VALIDATION_USERS), "thin": False}
+        """The same kind of task, cut from the events before the cut: for choosing settings."""
+        changes = {"users": min(self.protocol.users, _VALIDATION_USERS)}
         protocol = self.protocol.model_copy(update=changes)
+        # Cut first: users thinned to nothing have nothing to hold out, and a later repeat would
+        # have erased an earlier event.
+        past = self.events if self.whole_past is None else self.whole_past
         # Another seed, or a random cut would find all that it hides gone already.
-        split = split_events(
-            self.events, self.target, protocol.cut, protocol.held_out, protocol.seed + 1
-        )
-        return Task.of(split, self.target, self.items, self.profiles, protocol)
+        split = split_events(past, self.target, protocol.cut, protocol.held_out, protocol.seed + 1)
+        return Task.of(split, self.target, self.items, self.profiles, protocol, self.repeats)
 
     def with_domains(self, local: Collection[str]) -> Task:
         """The same question, with the target and these local domains alone."""
         kept = pl.col("domain").is_in([self.target, *local])
-        return replace(self, events=self.events.filter(kept), items=self.items.filter(kept))
+        events, items = self.events.filter(kept), self.items.filter(kept)
+        whole_past = None if self.whole_past is None else self.whole_past.filter(kept)
+        return replace(self, events=events, items=items, whole_past=whole_past)
 
 
 def _thinned(split: Split, target: str, seed: int) -> Split:
@@ -131,7 +144,7 @@ def _thinned(split: Split, target: str, seed: int) -> Split:
         past.filter(in_target, "positive")
         .sort("time", "position", "item_id")
         .unique(PAIR, keep="last", maintain_order=True)
-        .group_by("user_id")
+        .group_by("user_id", maintain_order=True)
         .tail(SPARSE_ITEMS)
         .filter(pl.col("user_id").is_in(past["user_id"].filter(third == 1).unique().implode()))
     )

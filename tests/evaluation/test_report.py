@@ -13,12 +13,12 @@ _FLAGS += "disable-component-update disable-sync disable-dev-shm-usage"
 
 
 @pytest.fixture(scope="module")
-def page(study, tmp_path_factory):
+def page(request, tmp_path_factory):
     chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (chromium and driver):
-        pytest.skip("install chromium and chromium-driver")
+        pytest.fail("chromium or chromedriver is not on PATH; `make test` installs both")
     file = tmp_path_factory.mktemp("report") / "report.html"
-    file.write_text(render_report(study[1]), encoding="utf-8")
+    file.write_text(render_report(request.getfixturevalue("study")[1]), encoding="utf-8")
     options = webdriver.ChromeOptions()
     options.binary_location = chromium
     for flag in [*_FLAGS.split(), *["no-sandbox"] * (os.geteuid() == 0)]:

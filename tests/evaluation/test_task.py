@@ -12,6 +12,7 @@ from decocdr_ray.evaluation.product import Product
 from decocdr_ray.evaluation.protocol import Protocol
 from decocdr_ray.evaluation.reading import read_task
 from decocdr_ray.evaluation.splits import PAIR
+from decocdr_ray.evaluation.sweeps import Sweep
 from decocdr_ray.layout import RunFolder
 from decocdr_ray.storage import Location
 
@@ -116,3 +117,65 @@ def test_validation_is_cut_from_the_visible_events(bench_of, timed):
 def test_a_protocol_that_the_log_cannot_serve_says_why(bench_of, options, message):
     with pytest.raises(DecocdrError, match=message):
         bench_of(log(*browsing()), **options)
+
+
+@pytest.mark.parametrize(
+    ("others", "time", "reason"),
+    [([], None, "have no time"), (["maps"], None, "have no time"), ([], 9, "lie after it")],
+)
+def test_a_cut_that_hides_a_local_domain_is_refused(bench_of, others, time, reason):
+    local = [("u0", "n", "news", time, 1), *(("u0", "n", name, 0, 1) for name in others)]
+    events = pl.DataFrame([*browsing(), *local], COLUMNS, orient="row", infer_schema_length=None)
+    with pytest.raises(DecocdrError, match=f"'news', because they {reason}.*--cut random"):
+        bench_of(events)
+    assert "news" in bench_of(events, cut="random")[0].task.local_domains
+
+
+def test_one_late_domain_among_others_is_only_counted(bench_of):
+    task = bench_of(log(*browsing(), ("u0", "n", "news", 9, 1), ("u0", "n", "maps", 0, 1)))[0].task
+    assert task.left_out == {"events of “news”, a local domain that begins after the cut": 1}
+
+
+@pytest.mark.parametrize(
+    ("files", "cut"),
+    [
+        (["sssss", "nnnnn"], "domain-order"),
+        (["nnnnn", "sssss"], "domain-order"),
+        (["sssssnnnnn"], "domain-order"),
+        (["nsnsn", "snsns"], "order"),
+    ],
+)
+def test_row_order_is_not_compared_across_blocks_of_a_domain_column(tmp_path, files, cut):
+    paths = [str(tmp_path / f"{number}.csv") for number in range(len(files))]
+    for number, domains in enumerate(files):
+        rows = [
+            (f"u{u}", f"i{(u + 5 * number + n) % 10}", domain)
+            for n, domain in enumerate(domains)
+            for u in range(10)
+        ]
+        pl.DataFrame(rows, COLUMNS[:3], orient="row").write_csv(paths[number])
+    logs = Logs(paths, [], [], "s", DataSettings(row_order=True))
+    task, _ = read_task(InProcess(), logs, RunFolder(Location.of(tmp_path / "in")), Protocol())
+    assert task.protocol.cut == cut
+    assert task.events.filter(domain="n").height >= 40
+
+
+def test_a_thinned_task_is_the_same_each_time_so_a_sweep_resumes(bench_of):
+    one, other = (bench_of(log(*browsing(300)), thin=True)[0] for _ in range(2))
+    assert one.task.events.equals(other.task.events)
+    assert len({Sweep.of(each, "device", each.folder).fingerprint for each in (one, other)}) == 1
+
+
+def test_validation_by_order_is_thinned_like_the_task(bench_of):
+    task = bench_of(log(*browsing(300)).rename({"timestamp": "position"}), thin=True)[0].task
+    own, earlier = (set(t.truth.select("user_id", "slice").rows()) for t in (task, task.validation))
+    assert own == earlier
+    assert sum(name == "cold" for _, name in earlier) > 80
+    assert task.validation.truth.join(task.truth, on=PAIR).is_empty()
+
+
+def test_a_later_repeat_does_not_erase_an_event_before_the_validation_cut(bench_of):
+    events = log(*browsing(), ("u0", "0", "shop", 7, 1), ("u0", "0", "shop", 1, 1))
+    validation = bench_of(events, {"repeats": "last"})[0].task.validation
+    assert ("u0", "0") not in validation.truth.select(PAIR).rows()
+    assert validation.events.filter(user_id="u0", item_id="0")["time"].to_list() == [1]

@@ -98,23 +98,26 @@ class SlateSizes(Experiment):
             (b.name for b in slow_baselines(self.task)), key=lambda b: outcomes.mean(b).value
         )
         text = f"The baselines are in the tables below. The change in {self.ndcg}:"
+        labels = [each.name or f"K = {self.settings.feedback.slate_size}" for each in variants]
+        rivals = {labels[0]: rows[0]} if len(rows) > 1 else {}
+        rivals[f"the best of the paper's baselines ({best})"] = best
         points = [
-            f"K = 50 over K = 10: {judged(outcomes.gain(rows[-1], rows[0]))}.",
-            f"K = 50 over the best of the paper's baselines ({best}): "
-            f"{judged(outcomes.gain(rows[-1], best))}.",
+            f"{labels[-1]} over {name}: {judged(outcomes.gain(rows[-1], row))}."
+            for name, row in rivals.items()
         ]
         metrics = {self.ndcg: "ndcg", f"Recall@{self.task.protocol.top}": "recall"}
         series = {name: [outcomes.mean(row, metrics[name]) for row in rows] for name in metrics}
-        labels = [each.name for each in variants]
         chart = Chart("lines", "Device by K", "accuracy", "items in a slate", labels, series)
         return Finding(self.title, text, points, [chart])
 
     def _variants(self) -> list[Product]:
+        """A slate shorter than the top N would lose by its length alone."""
         return [
             Product(f"K = {k}", settings, follows=True, stages=("device",))
             for k in (10, 20, 50)
+            if k >= self.task.protocol.top
             for settings in [changed(self.settings, {"feedback.slate_size": k})]
-        ]
+        ] or [Product()]
 
 
 class SampleShares(Experiment):
