@@ -45,6 +45,8 @@ ABLATIONS = {
     "the paper's preset": presets.paper().model_dump(exclude_defaults=True),
 }
 _DRAWS = 2000
+# A few bursts can decide one cut of a timed log, so one cut misleads.
+_CUTS = (0.6, 0.75, 0.9)
 
 
 def score(task: Task, variant: str, settings: Settings, seed: int) -> pl.DataFrame:
@@ -159,7 +161,7 @@ def main() -> None:
     ):
         tasks = [Task(path) for path in options.tasks]
         if options.validation:
-            tasks = [task.validation(Path(folder)) for task in tasks]
+            tasks = [task.validation(Path(folder), kept) for task in tasks for kept in _CUTS]
         runs = [
             pool.submit(score, task, variant, settings[variant], seed)
             for task, variant, seed in product(tasks, variants, range(options.seeds))

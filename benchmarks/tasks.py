@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-_KEPT_SHARE = 0.75
-
 
 @dataclass(frozen=True)
 class Task:
@@ -29,18 +27,18 @@ class Task:
     def read(self, name: str) -> pl.DataFrame:
         return pl.read_csv(self.file(name), infer_schema=False)
 
-    def validation(self, folder: Path) -> "Task":
-        """The same kind of task from the events alone, to tune on."""
+    def validation(self, folder: Path, kept: float = 0.75) -> "Task":
+        """The same kind of task from the events alone, to tune on. `kept` of them are its past."""
         events, in_target = self.read("events"), pl.col("domain") == self.target
         if "timestamp" in events.columns:
             time = pl.col("timestamp").cast(pl.Float64)
-            later = time > time.filter(in_target).quantile(_KEPT_SHARE)
+            later = time > time.filter(in_target).quantile(kept)
         elif "position" in events.columns:
             place = pl.col("position").cast(pl.Float64).rank() / pl.len()
-            later = in_target & (place.over("user_id", "domain") > _KEPT_SHARE)
+            later = in_target & (place.over("user_id", "domain") > kept)
         else:
             draws = np.random.default_rng(0).random(events.height)
-            later = in_target & pl.lit(pl.Series(draws > _KEPT_SHARE))
+            later = in_target & pl.lit(pl.Series(draws > kept))
         pair, past = ["user_id", "item_id"], events.filter(~later)
         known = past.filter(in_target).select(pair).unique()
         size = pl.col("len").fill_null(0)
@@ -55,7 +53,7 @@ class Task:
                 slice=size.clip(0, 3).replace_strict({0: "cold", 3: "warm"}, default="sparse"),
             )
         )
-        task = Task(folder / self.folder.name)
+        task = Task(folder / f"{self.folder.name}@{kept}")
         task.folder.mkdir()
         past.write_csv(task.file("events"), compression="gzip")
         truth.write_csv(task.file("truth"), compression="gzip")

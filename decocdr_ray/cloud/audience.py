@@ -10,7 +10,6 @@ from torch import Tensor
 from decocdr_ray.cloud.log import History
 from decocdr_ray.cloud.pool import Pool
 from decocdr_ray.models.closeness import exact_text_cosines, kernel_count, kernels, log_density
-from decocdr_ray.models.metarm import SubnetworkA
 from decocdr_ray.models.towers import SHARPNESS, UserTower
 
 _REMEMBERED = 200  # newest items that shape the user's vector and vote for neighbours
@@ -40,11 +39,6 @@ class Votes(NamedTuple):
 
 def feature_count(pool: Pool) -> int:
     return pool.statistics.shape[1] + 2 * kernel_count(pool.views.plain) + 6 + 2 * _HABITS
-
-
-def new_ranker(pool: Pool) -> SubnetworkA:
-    kernels = kernel_count(pool.views.plain)
-    return SubnetworkA(feature_count(pool), pool.statistics.shape[1], kernels)
 
 
 class Audience:

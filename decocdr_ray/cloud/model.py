@@ -14,7 +14,7 @@ import safetensors.numpy
 import safetensors.torch
 from torch import nn
 
-from decocdr_ray.cloud.audience import new_ranker
+from decocdr_ray.cloud.audience import feature_count
 from decocdr_ray.cloud.log import Clock
 from decocdr_ray.cloud.pool import Pool
 from decocdr_ray.cloud.retrieval import Retriever
@@ -84,7 +84,7 @@ class Model:
         first_step = FirstStep(
             ItemTower(pool.views.plain, dims),
             UserTower(description.profile_space.views, dims),
-            new_ranker(pool),
+            SubnetworkA(feature_count(pool)),
         )
         second_step = SubnetworkB(shared.regions)
         first_step.load_state_dict(safetensors.torch.load(files["first-step.safetensors"]))

@@ -2,46 +2,22 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from decocdr_ray.models.closeness import KERNELS, log_density, view_kernels
 from decocdr_ray.models.layers import MemoryAttention, Scorer, Standardize, Weigher
-from decocdr_ray.models.mixture import Mixture, log_lift
 from decocdr_ray.models.regions import QUESTIONS, Regions
 
 
 class SubnetworkA(nn.Module):
-    """Eq. 12: scores a candidate from features of the item, the user and the pair.
+    """Eq. 12: scores a candidate from features of the item, the user and the pair."""
 
-    The features begin with the item's `statistics`, of which popularity is the first and the
-    backgrounds of the `kernels` are the last. Then come the user's log densities: each kernel
-    twice, and `_COLLABORATIVE` more. The length of the user's history follows.
-    """
-
-    _COLLABORATIVE = 3
-
-    def __init__(self, features: int, statistics: int, kernels: int) -> None:
+    def __init__(self, features: int) -> None:
         super().__init__()
-        densities = 2 * kernels + self._COLLABORATIVE
-        self._backgrounds = slice(statistics - kernels, statistics)
-        self._densities = slice(statistics, statistics + densities)
         self.standardize = Standardize(features)
         self.scorer = Scorer(features, hidden=32)
-        self.mixture = Mixture(densities, bias=-2.5)
-        self.reach = nn.Linear(2, densities, bias=False)
-        nn.init.zeros_(self.reach.weight)
 
     def forward(self, features: Tensor) -> Tensor:
-        standardized = self.standardize(features)
-        backgrounds = features[..., self._backgrounds]
-        backgrounds = pad(
-            torch.cat([backgrounds, backgrounds], -1), (0, self._COLLABORATIVE), value=1
-        )
-        reach = self.reach(standardized[..., [0, self._densities.stop]])
-        weights = self.mixture.weights(backgrounds, reach)
-        return self.scorer(standardized) + log_lift(
-            weights, features[..., self._densities].exp() - 1
-        )
+        return self.scorer(self.standardize(features))
 
 
 class SubnetworkB(nn.Module):

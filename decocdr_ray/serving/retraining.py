@@ -106,7 +106,7 @@ def _erased_since(
     if gone and not allowed:
         raise DecocdrError(
             "a user whom this retraining learned from was erased meanwhile, so nothing was "
-            "published: run it again, or let it publish despite erasures"
+            "published: run it again, or with --despite-erasures"
         )
     return gone
 

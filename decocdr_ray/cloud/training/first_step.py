@@ -8,7 +8,7 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from decocdr_ray.cloud.audience import Audience, new_ranker
+from decocdr_ray.cloud.audience import Audience
 from decocdr_ray.cloud.index import build_index
 from decocdr_ray.cloud.log import Clock, History, TargetLog, read_events
 from decocdr_ray.cloud.model import Description, FirstStep, Model
@@ -65,7 +65,7 @@ def train_first_step(cloud: CloudFolder, settings: Settings, seed: int, progress
     episodes, pool = replay.run(settings, part_of(progress, 0.02, 0.5))
     pool = dataclasses.replace(pool, views=space.views, packed=packed)
     scored = ScoredEpisodes.of(episodes, log.user_ids)
-    ranker = _train_ranker(pool, episodes, scored, settings, rng, part_of(progress, 0.5, 0.6))
+    ranker = _train_ranker(episodes, scored, settings, rng, part_of(progress, 0.5, 0.6))
     first_step = FirstStep(towers.items, towers.users, ranker).requires_grad_(False)
     for start in range(0, len(episodes), 256):
         batch = np.arange(start, min(start + 256, len(episodes)))
@@ -124,14 +124,13 @@ def _features(episodes: Episodes, batch: np.ndarray) -> Tensor:
 
 
 def _train_ranker(
-    pool: Pool,
     episodes: Episodes,
     scored: ScoredEpisodes,
     settings: Settings,
     rng: np.random.Generator,
     progress: Progress,
 ) -> SubnetworkA:
-    ranker = new_ranker(pool)
+    ranker = SubnetworkA(episodes.features.shape[-1])
     sample = rng.permutation(len(episodes))[:1000]
     used = torch.from_numpy(episodes.candidates.used[sample])
     ranker.standardize.measure(team.concatenate(_features(episodes, sample)[used]))
@@ -143,8 +142,8 @@ def _train_ranker(
 
     everything = np.arange(len(episodes))
     users = scored.users(everything)
-    # On validation, logs of hundreds of users did best near 1.5, and those of thousands near 3.
-    reach = 0.35 * max(team.total([users])[0], 1) ** 0.25
+    # On validation, logs of hundreds of users did best near 2, and those of thousands near 6.
+    reach = 0.12 * max(team.total([users])[0], 1) ** 0.5
     schedule = Schedule(settings.ranking.steps, batch=128, rate=0.015, reach=reach)
     optimise(ranker, losses, everything, users, schedule, rng, progress)
     return ranker

@@ -74,9 +74,7 @@ class Replay:
         popularity = Popularity(self.whole, len(self._packed), now=1.0)
         self._towers.train(self.whole, popularity.users, 2 * steps_between, self._rng)
         pool = self._pool(self.whole, popularity, np.flatnonzero(popularity.users))
-        statistics = popularity.statistics(
-            self._views, self._packed, self._lookalikes, np.arange(len(pool))
-        )
+        statistics = popularity.statistics(self._views, self._packed, np.arange(len(pool)))
         pool = replace(pool, statistics=statistics)
         return join([Episodes.none(feature_count(pool)), *parts]), pool
 
@@ -140,7 +138,7 @@ class Replay:
         scored = np.unique(np.concatenate([candidates.rows for *_, candidates in batches]))
         pool = replace(
             pool,
-            statistics=popularity.statistics(self._views, self._packed, self._lookalikes, scored),
+            statistics=popularity.statistics(self._views, self._packed, scored),
         )
         episodes = []
         for batch, audience, candidates in batches:

@@ -10,7 +10,6 @@ from decocdr_ray.models.closeness import kernel_count, kernels, log_density
 
 _HALF_LIVES = (1 / 4, 1 / 16, 1 / 64, 1 / 256)  # of the log's span
 _REFERENCE_ITEMS = 512
-_NEAREST = 3
 _CHUNK = 256
 
 
@@ -32,9 +31,7 @@ class Popularity:
         """A rough, positive rate of new users."""
         return self._trends[1] + 0.1 * self._trends[0] + 0.02
 
-    def statistics(
-        self, views: Views, packed: np.ndarray, lookalikes: np.ndarray, rows: np.ndarray
-    ) -> np.ndarray:
+    def statistics(self, views: Views, packed: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """[items, statistics], with the costly columns filled for `rows` only."""
         age = self._ages / self.users.clip(min=1)
         spread = np.sqrt((self._squared_ages / self.users.clip(min=1) - age**2).clip(min=0))
@@ -46,10 +43,6 @@ class Popularity:
             self.users == 0,
             np.log(spread + 0.002),
             *(np.log(trend + 0.1) for trend in self._trends),
-            # A new item has no history, but its variants and rivals have.
-            np.log(_mean_over(lookalikes[:, :_NEAREST], self.users) + 0.1),
-            np.log(_mean_over(lookalikes[:, :_NEAREST], self._trends[2]) + 0.1),
-            np.log(_mean_over(lookalikes, self._trends[1]) + 0.1),
         ]
         statistics = np.zeros((len(packed), len(counted) + kernel_count(views)), np.float32)
         statistics[:, : len(counted)] = np.stack(counted, axis=1)
@@ -63,8 +56,3 @@ class Popularity:
             closeness = kernels(views, views.unpack(packed[chunk]), reference)
             statistics[chunk, len(counted) :] = log_density(closeness, weights.float()).numpy()
         return statistics
-
-
-def _mean_over(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A row of -1 counts as zero."""
-    return np.append(values, 0)[rows].mean(1)

@@ -10,7 +10,7 @@ from decocdr_ray.features.views import Views
 from decocdr_ray.models.closeness import kernel_count
 from decocdr_ray.models.layers import Standardize
 from decocdr_ray.models.metacdr.inputs import CODE_DIMS, Events, Personal, weighted_mean
-from decocdr_ray.models.mixture import TYPICAL_BACKGROUND
+from decocdr_ray.models.metacdr.mixture import TYPICAL_BACKGROUND
 
 
 class Embeddings(NamedTuple):

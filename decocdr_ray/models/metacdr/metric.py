@@ -10,7 +10,7 @@ from decocdr_ray.models.closeness import density
 from decocdr_ray.models.layers import MemoryAttention
 from decocdr_ray.models.metacdr.inputs import CODE_DIMS, DOMAINS, Events, Personal
 from decocdr_ray.models.metacdr.mel import Embeddings
-from decocdr_ray.models.mixture import Mixture, log_lift
+from decocdr_ray.models.metacdr.mixture import Mixture, log_lift
 
 
 class Support(NamedTuple):
@@ -38,7 +38,7 @@ class MetricScore(nn.Module):
         super().__init__()
         self.without, self.kind = settings.without, settings.score
         self.trans_gate = MemoryAttention(CODE_DIMS)
-        self.mixture = Mixture(kernels, bias=-1.0)
+        self.mixture = Mixture(kernels)
         self.slopes = nn.Parameter(torch.zeros(kernels))
         self.code_weight = nn.Parameter(torch.zeros(()))
         self.log_local_weight = nn.Parameter(torch.zeros(()))

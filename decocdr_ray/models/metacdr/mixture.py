@@ -14,12 +14,12 @@ class Mixture(nn.Module):
     little, and what is learned from short histories holds for long ones.
     """
 
-    def __init__(self, kernels: int, bias: float) -> None:
+    def __init__(self, kernels: int) -> None:
         super().__init__()
-        self.bias = nn.Parameter(torch.full((kernels,), bias))
+        self.bias = nn.Parameter(torch.full((kernels,), -1.0))
         self.tempering = nn.Parameter(torch.zeros(kernels))
 
-    def weights(self, backgrounds: Tensor, reach: Tensor | float) -> Tensor:
+    def weights(self, backgrounds: Tensor, reach: Tensor) -> Tensor:
         """[..., kernels]. `backgrounds` is everybody's `log_density`; `reach` is the item's own
         log-weight of each kernel."""
         tempered = backgrounds + self.tempering * (backgrounds - TYPICAL_BACKGROUND)
