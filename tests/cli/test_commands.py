@@ -157,5 +157,5 @@ def test_a_fault_early_in_a_large_latin_1_file_ends_the_program_cleanly(tmp_path
     done = decocdr("inspect", "--events", "e.csv", "--config", "c.yaml", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (
         1,
-        "decocdr: e.csv: line 2: expected 3 fields, got 1\n",
+        "decocdr: e.csv: line 2: expected 3 fields, got 1 (split at ',')\n",
     )

@@ -35,7 +35,7 @@ def find_lookalikes(views: Views, packed: np.ndarray, sketch: Sketch) -> np.ndar
     # Each takes the twins that follow it, so that all of them are somebody's lookalike.
     order, offsets = np.argsort(same, kind="stable"), offsets_of(same, len(first))
     start, size = offsets[same[order]], np.diff(offsets)[same[order]]
-    described = packed.any(axis=1)[order]
+    described = packed.max(axis=1)[order] > 0
     for step in range(_TWINS, 0, -1):
         places = np.flatnonzero(described & (size > step))
         twins = order[start[places] + (places - start[places] + step) % size[places]]
