@@ -44,14 +44,16 @@ def open_logs(
 
 @contextmanager
 def ray_log(append_to: Location | None = None) -> Iterator[Path]:
-    """A local file for Ray's output, which outlives the block only after an unexpected error."""
+    """A local file for Ray's output, which outlives the block only if an error points to it."""
     with tempfile.NamedTemporaryFile(prefix="decocdr-", suffix=".log", delete=False) as file:
         log = Path(file.name)
     with ExitStack() as cleanup:
         cleanup.callback(log.unlink)
         try:
             yield log
-        except DecocdrError:
+        except DecocdrError as error:
+            if str(log) in str(error):
+                cleanup.pop_all()
             raise
         except Exception as error:
             cleanup.pop_all()

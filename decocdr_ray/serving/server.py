@@ -23,6 +23,7 @@ from decocdr_ray.serving.store.database import Database
 
 _LOOPBACK, _EVERYWHERE = "127.0.0.1", "0.0.0.0"
 _HEALTH_TIMEOUT_S = 60
+_STARTS = 3
 
 
 @contextmanager
@@ -43,7 +44,8 @@ def serve(
     if host not in (_LOOPBACK, _EVERYWHERE):
         # Replicas bind the same host, and HAProxy looks for them on loopback.
         raise DecocdrError(f"cannot serve on {host}: the host is {_LOOPBACK} or {_EVERYWHERE}")
-    (port,) = _free_ports(host, port)
+    wanted_port = port
+    _free_ports(host, wanted_port)  # a port in use is told at once
 
     exporter = None if metrics_port is None else _exporter(cloud, metrics_port)
     Database(cloud, settings).close()  # a wrong URL is told at once
@@ -56,21 +58,34 @@ def serve(
         check_nodes(cloud, settings)
         _check_cluster(host, settings)
         on_exit.callback(ray.serve.shutdown)
-        variables = SERVE_VARIABLES | _local_variables(folder)
-        try:
-            ray.serve.start(
-                http_options={"host": host, "port": port},
-                controller_options={"runtime_env": {"env_vars": variables}},
-            )
-            ray.serve.run(application(cloud, settings), name="decocdr")
-        except (RuntimeError, TimeoutError) as error:
-            raise DecocdrError(f"cannot serve: {_cause(error)} (see {log})") from error
+        for attempt in range(1, _STARTS + 1):
+            try:
+                port = _start(cloud, settings, host, wanted_port, folder)
+                break
+            except (RuntimeError, TimeoutError) as error:
+                # Serve starts HAProxy once, seconds after its ports were found free.
+                if attempt == _STARTS or "HAProxy" not in str(error):
+                    raise DecocdrError(f"cannot serve: {_cause(error)} (see {log})") from error
+                ray.serve.shutdown()
 
         head_node = ray.get_runtime_context().gcs_address.rpartition(":")[0]
         reachable = _LOOPBACK if host == _LOOPBACK else head_node
         if not _becomes_healthy(reachable, port):
             raise DecocdrError(f"the endpoint does not answer on port {port} (see {log})")
         yield f"http://{reachable}:{port}"
+
+
+def _start(
+    cloud: CloudFolder, settings: ServingSettings, host: str, port: int, folder: Path
+) -> int:
+    (port,) = _free_ports(host, port)
+    variables = SERVE_VARIABLES | _local_variables(folder)
+    ray.serve.start(
+        http_options={"host": host, "port": port},
+        controller_options={"runtime_env": {"env_vars": variables}},
+    )
+    ray.serve.run(application(cloud, settings), name="decocdr")
+    return port
 
 
 def _free_ports(host: str, *wanted: int) -> list[int]:
