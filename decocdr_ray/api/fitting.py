@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from typing import TYPE_CHECKING
 
-from decocdr_ray.api.inputs import Input, PathLike, open_logs, ray_log
+from decocdr_ray.api.inputs import Input, PathLike, check_training_seed, open_logs, ray_log
 from decocdr_ray.api.run import Run
 from decocdr_ray.destination import check_free, new_run
 from decocdr_ray.errors import DecocdrError
@@ -45,8 +45,8 @@ def fit(
     from decocdr_ray.fingerprint import fingerprint
 
     settings = settings or Settings()
-    if seed is not None and not 0 <= seed < 2**63:
-        raise DecocdrError(f"the seed must be from 0 to 2**63 - 1, not {seed}")
+    if seed is not None:
+        check_training_seed(seed)
     if not target:
         raise DecocdrError("the target is empty; `decocdr inspect` lists the domains")
     if until not in (None, *STAGE_KINDS):

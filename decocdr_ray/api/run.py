@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from decocdr_ray.api.inputs import PathLike, ray_log
+from decocdr_ray.api.inputs import PathLike, check_training_seed, ray_log
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import RunFolder
 from decocdr_ray.progress import Stages, silent
@@ -138,8 +138,7 @@ class Run:
         from decocdr_ray.distributed.runtime import ray_session
         from decocdr_ray.serving.retraining import retrain
 
-        if not 0 <= seed < 2**63:
-            raise DecocdrError(f"the seed must be from 0 to 2**63 - 1, not {seed}")
+        check_training_seed(seed)
         fitted = self.summary.settings if self._folder.summary.exists() else {}
         # The versions know their kinds, which may have been changed since the fit.
         fitted = fitted | {"features": fitted.get("features", {}) | {"kinds": {}}}
