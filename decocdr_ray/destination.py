@@ -4,6 +4,7 @@ Until then it lies in a hidden folder beside its place, named after what it is m
 same fit finds its finished stages there, and no other fit does.
 """
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -39,6 +40,8 @@ def check_free(out: Location, overwrite: bool) -> None:
     check_lasting(out)
     if out.in_object_store and "/" not in out.path:
         raise DecocdrError(f"{out}: is a bucket; name a folder in it")
+    if not out.in_object_store and os.path.ismount(out.path):  # nothing can be moved over one
+        raise DecocdrError(f"{out}: is a mount point; name a folder in it")
     names, run = [child.name for child in out.children()] if out.is_folder() else [], RunFolder(out)
     if not out.exists() or (out.is_folder() and not names):
         return
@@ -125,14 +128,15 @@ def _copy(folder: Location, out: Location) -> None:
     (out / _ARRIVING).write_bytes(b"")
     for part in (run.summary, run.cloud.signing_key, run.cloud.root, run.devices.root, run.log):
         part.delete()
-    sources = {
-        out.path + file.path.removeprefix(folder.path): file.path
-        for file in folder.files()
-        if file.name != _JOURNAL
-    }
-    last = [(sources.pop(file.path), file.path) for file in (run.cloud.signing_key, run.summary)]
+    draft = RunFolder(folder)
+    last = draft.cloud.signing_key, draft.summary
+    first = [file for file in folder.files() if file not in last and file.name != _JOURNAL]
+
+    def copy(file: Location) -> None:
+        file.copy_to(out / file.path.removeprefix(f"{folder.path}/"))
+
     with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
-        list(pool.map(out.filesystem.copy_file, sources.values(), sources))
-    for source, destination in last:
-        out.filesystem.copy_file(source, destination)
+        list(pool.map(copy, first))
+    for file in last:
+        copy(file)
     (out / _ARRIVING).delete()

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 import secrets
+import shutil
+import stat
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
@@ -20,6 +24,9 @@ if TYPE_CHECKING:
 
 _OBJECT_STORES = ("s3", "gcs", "abfs")
 _BATCH_ROWS = 250_000
+_LARGEST_COPY = 5 * 10**9  # that S3 makes on one request, and Arrow sends no more than one
+_BLOCK_BYTES = 1 << 25
+_READS = 5
 
 
 @dataclass(frozen=True)
@@ -38,8 +45,8 @@ class Location:
             return cls(fs.LocalFileSystem(), str(Path(text).expanduser().resolve()))
         try:
             filesystem, path = fs.FileSystem.from_uri(text)
-        except ArrowInvalid as error:
-            raise DecocdrError(str(error)) from None
+        except ArrowInvalid as error:  # it quotes the URI, with any password
+            raise DecocdrError(re.sub("://.*@", "://...@", str(error))) from None
         path = path.rstrip("/") or path
         return cls(filesystem, path, None if filesystem.type_name == "local" else (text, path))
 
@@ -92,18 +99,31 @@ class Location:
         return [replace(self, path=entry.path) for entry in found if entry.is_file]
 
     def read_bytes(self) -> bytes:
-        with self.filesystem.open_input_file(self.path) as file:
-            return file.read()
+        for _ in range(_READS):
+            with self.filesystem.open_input_file(self.path) as file:
+                content = file.read()
+            # Arrow asks for an object's size and then for so many bytes, perhaps of a newer one.
+            if not self.in_object_store or self.size() in (len(content), None):
+                break
+        return content
 
-    def write_bytes(self, content: bytes | memoryview) -> None:
-        """Readers see the old file or the whole new one, never a part."""
+    def write_bytes(self, content: bytes | memoryview, *, secret: bool = False) -> None:
+        """Readers see the old file or the whole new one, never a part.
+
+        On a local disk, only its owner can read a `secret`.
+        """
         if self.in_object_store:
-            self._write(content)
+            # Out of Ctrl-C's reach: Arrow completes an abandoned upload with what it has.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(self._write, content).result()
             return
         draft = self.draft()
         self.filesystem.create_dir(self.parent.path)
         try:
-            draft._write(content)
+            if self.filesystem.type_name == "local":
+                _write_draft(Path(draft.path), Path(self.path), content, secret)
+            else:
+                draft._write(content)
             draft.move_to(self)
         finally:
             draft.delete()
@@ -152,6 +172,17 @@ class Location:
     def move_to(self, destination: Location) -> None:
         self.filesystem.move(self.path, destination.path)
 
+    def copy_to(self, destination: Location) -> None:
+        """A file, within its filesystem."""
+        if self.size() <= _LARGEST_COPY:
+            self.filesystem.copy_file(self.path, destination.path)
+            return
+        with (
+            self.filesystem.open_input_file(self.path) as source,
+            self.filesystem.open_output_stream(destination.path, compression=None) as copy,
+        ):
+            shutil.copyfileobj(source, copy, _BLOCK_BYTES)
+
     def delete(self) -> None:
         kind = self._kind()
         if kind == fs.FileType.Directory:
@@ -165,3 +196,15 @@ class Location:
 
     def _kind(self) -> fs.FileType:
         return self.filesystem.get_file_info(self.path).type
+
+
+def _write_draft(draft: Path, place: Path, content: bytes | memoryview, secret: bool) -> None:
+    """Arrow can neither give a file a mode nor make sure that it is on the disk."""
+    replaces = place.is_file()
+    # The mode is given at creation: whoever opened the file before a chmod could go on reading.
+    mode = 0o600 if secret else stat.S_IMODE(place.stat().st_mode) if replaces else 0o666
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(content)
+        if replaces or secret:  # or a loss of power could leave an empty file in its place
+            file.flush()
+            os.fsync(file.fileno())

@@ -56,3 +56,9 @@ def test_of_two_runs_to_one_folder_both_are_kept(tmp_path):
     with pytest.raises(DecocdrError, match="is kept at"):
         make(tmp_path / "run", b"slow", meanwhile=lambda: make(tmp_path / "run", b"fast"))
     assert {file.read_bytes() for file in tmp_path.glob("*/run.json")} == {b"slow", b"fast"}
+
+
+def test_a_mount_point_is_refused_before_the_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.path.ismount", lambda path: path == str(tmp_path))
+    with pytest.raises(DecocdrError, match="is a mount point"):
+        make(tmp_path, b"first", meanwhile=lambda: pytest.fail("the fit began"))

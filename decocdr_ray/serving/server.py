@@ -18,7 +18,6 @@ from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import CloudFolder
 from decocdr_ray.serving.app import SERVE_VARIABLES, application, check_nodes, servable
 from decocdr_ray.serving.settings import ServingSettings
-from decocdr_ray.serving.signing import write_secret
 from decocdr_ray.serving.store.database import Database
 
 _LOOPBACK, _EVERYWHERE = "127.0.0.1", "0.0.0.0"
@@ -108,7 +107,7 @@ def _exporter(cloud: CloudFolder, port: int) -> Exporter:
     """Ray's exporter wants Ray's token, so Prometheus needs one that outlasts a restart."""
     token = cloud.state / "ray.token"
     if not token.exists():
-        write_secret(token, secrets.token_hex(32).encode())
+        token.write_bytes(secrets.token_hex(32).encode(), secret=True)
     return Exporter(_free_ports(_LOOPBACK, port)[0], token.read_bytes().decode())
 
 

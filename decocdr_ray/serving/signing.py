@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import hmac
-import os
 import secrets
 import time
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
-from pyarrow import fs
 
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import CloudFolder
-from decocdr_ray.storage import Location
 
 FORMAT = 1
 _SECRET_BYTES = 32
@@ -55,7 +51,7 @@ def read_keys(cloud: CloudFolder) -> list[Key]:
     except (FileNotFoundError, NotADirectoryError):
         raise DecocdrError(f"no signing key at {file}: is this the folder of a fit?") from None
     except OSError as error:
-        raise DecocdrError(f"cannot read the signing key at {file}: {error.strerror}") from None
+        raise DecocdrError(f"cannot read the signing key at {file}: {error}") from None
     except msgspec.DecodeError:
         raise DecocdrError(f"the signing key at {file} is damaged") from None
     if content.format != FORMAT:
@@ -81,19 +77,5 @@ def retire_keys(cloud: CloudFolder) -> None:
     _write_keys(cloud, [newest, *(msgspec.structs.replace(key, retired=True) for key in earlier)])
 
 
-def write_secret(file: Location, content: bytes) -> None:
-    if not isinstance(file.filesystem, fs.LocalFileSystem):
-        file.write_bytes(content)
-        return
-    draft = Path(file.draft().path)
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    # The mode is given at creation: whoever opened the file before a chmod could go on reading.
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as output:
-        output.write(content)
-        output.flush()
-        os.fsync(output.fileno())
-    draft.replace(file.path)
-
-
 def _write_keys(cloud: CloudFolder, keys: list[Key]) -> None:
-    write_secret(cloud.signing_key, msgspec.json.encode(_KeyFile(FORMAT, keys)))
+    cloud.signing_key.write_bytes(msgspec.json.encode(_KeyFile(FORMAT, keys)), secret=True)

@@ -2,17 +2,29 @@
 
 import os
 import pickle
+import signal
+import subprocess
+import sys
+from contextlib import nullcontext
 
 import polars as pl
 import pytest
 
-from decocdr_ray import DecocdrError, Settings
+from decocdr_ray import DecocdrError, Settings, storage
 from decocdr_ray.api.inputs import open_logs
 from decocdr_ray.data.inspection import inspect_logs
 from decocdr_ray.destination import new_run
+from decocdr_ray.layout import CloudFolder
+from decocdr_ray.serving.signing import read_keys
 from decocdr_ray.storage import Location
 
 pytestmark = pytest.mark.usefixtures("s3")
+WRITER = """
+import signal, sys
+from decocdr_ray.storage import Location
+signal.signal(signal.SIGINT, signal.default_int_handler)
+Location.of(sys.argv[1]).write_bytes(b"new")
+"""
 
 
 def make(out, version, overwrite=False):
@@ -61,3 +73,61 @@ def test_tables_reach_the_nodes_through_the_store(convert, tmp_path, monkeypatch
         assert len(folder.files()) == 1
         assert inspect_logs(logs, {}).data.users == 2
     assert folder.files() == os.listdir(tmp_path) == []
+
+
+def after_request(s3, monkeypatch, method, action):
+    """Once, between the server's work on such a request and its answer."""
+    moto, due = s3._moto, [action]
+
+    def answer(request, start_response):
+        reply = list(moto(request, start_response))
+        if request["REQUEST_METHOD"] == method and due:
+            due.pop()()
+        return reply
+
+    monkeypatch.setattr(s3, "_moto", answer)
+
+
+def test_ctrl_c_does_not_empty_the_file_that_is_being_replaced(s3, monkeypatch):
+    file = Location.of("s3://decocdr/interrupted")
+    file.write_bytes(b"old")
+    after_request(s3, monkeypatch, "POST", lambda: writer.send_signal(signal.SIGINT))
+    writer = subprocess.Popen([sys.executable, "-c", WRITER, file.uri], stderr=subprocess.PIPE)
+    assert b"KeyboardInterrupt" in writer.communicate()[1]
+    assert file.read_bytes() in (b"old", b"new")
+
+
+def test_a_file_that_grows_while_it_is_read_is_not_cut(s3, monkeypatch):
+    file = Location.of("s3://decocdr/growing")
+    file.write_bytes(b"old")
+    monkeypatch.setattr(s3, "_one_at_a_time", nullcontext())
+    after_request(s3, monkeypatch, "HEAD", lambda: file.write_bytes(b"new and longer"))
+    assert file.read_bytes() in (b"old", b"new and longer")
+
+
+def test_a_file_too_large_for_one_copy_request_still_arrives(s3, monkeypatch):
+    moto = s3._moto
+
+    def refuse_copies(request, start_response):
+        if "HTTP_X_AMZ_COPY_SOURCE" not in request:
+            return moto(request, start_response)
+        start_response("400 Bad Request", [])
+        return []
+
+    monkeypatch.setattr(s3, "_moto", refuse_copies)
+    monkeypatch.setattr(storage, "_LARGEST_COPY", 4)
+    make(out := Location.of("s3://decocdr/large/run"), "large")
+    assert [file.read_bytes() for file in out.parent.files()] == [b"large"] * 3
+
+
+def test_a_key_that_the_store_withholds_is_named_with_the_cause(s3, monkeypatch):
+    cloud = CloudFolder(Location.of("s3://decocdr/withheld"))
+    monkeypatch.setattr(s3, "_moto", lambda _, start: start("403 Forbidden", []) and [])
+    with pytest.raises(DecocdrError, match=r"cannot read the signing key.*ACCESS_DENIED"):
+        read_keys(cloud)
+
+
+def test_a_malformed_uri_is_refused_without_its_secret():
+    with pytest.raises(DecocdrError, match=r"parse.*decocdr/run") as caught:
+        Location.of("s3://testing:se/cret@decocdr/run")
+    assert "cret" not in str(caught.value)
