@@ -1,8 +1,11 @@
+import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -12,8 +15,8 @@ from decocdr_ray.protocol import Interaction, Report
 from decocdr_ray.serving import app
 from decocdr_ray.serving.settings import ServingSettings
 from decocdr_ray.serving.slate_ids import Receipt
-from decocdr_ray.serving.store import leases, newest, tables, users
-from decocdr_ray.serving.store.database import Database
+from decocdr_ray.serving.store import engines, leases, newest, tables, users
+from decocdr_ray.serving.store.database import Database, Unavailable
 from decocdr_ray.serving.store.items import change_items, items_since
 from decocdr_ray.serving.store.releases import Release
 
@@ -60,6 +63,73 @@ def test_a_bad_url_is_refused_without_its_password(keyed, postgres):
         assert PASSWORD not in f"{caught.value} {settings}"
 
 
+def administer(url, statement):
+    """`{}` stands for the database's name."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(statement.format(connection.info.dbname))
+
+
+def test_any_text_is_stored_or_else_the_encoding_is_refused(keyed, postgres):
+    """SQL_ASCII is what `initdb` chooses where no locale is set."""
+    url = postgres.new_database("TEMPLATE template0 ENCODING SQL_ASCII")
+    with closing(Database(keyed, ServingSettings(database=url))) as opened:
+        change_items(opened, {}, {"寿司": True})
+        assert items_since(opened, 0)[1][0].item_id == "寿司"
+    url = postgres.new_database("TEMPLATE template0 ENCODING LATIN1")
+    with pytest.raises(DecocdrError, match="LATIN1"):
+        Database(keyed, ServingSettings(database=url))
+
+
+def test_a_role_that_may_create_no_table_is_told_so(keyed, postgres):
+    administer(url := postgres.new_database(), "REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+    administer(url, "CREATE ROLE guest LOGIN")
+    with pytest.raises(DecocdrError, match="permission denied for schema public"):
+        Database(keyed, ServingSettings(database=url.replace("//test:", "//guest:")))
+
+
+def test_writers_wait_for_each_other_whatever_the_servers_isolation(keyed, postgres):
+    url = postgres.new_database()
+    administer(url, "ALTER DATABASE {} SET default_transaction_isolation = serializable")
+    with closing(Database(keyed, ServingSettings(database=url))) as opened:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda number: change_items(opened, {}, {str(number): True}), range(40)))
+        assert items_since(opened, 0)[0] == 40
+
+
+def test_connections_to_a_demoted_server_are_given_up(keyed, postgres):
+    with closing(Database(keyed, ServingSettings(database=postgres.new_database()))) as opened:
+        with opened.reading() as connection:
+            connection.exec_driver_sql("SET default_transaction_read_only = on")
+        with pytest.raises(Unavailable, match="read-only"):
+            users.erase_user(opened, "u")
+        users.erase_user(opened, "u")
+
+
+def test_a_silent_replica_does_not_keep_its_locks(keyed, postgres, monkeypatch):
+    monkeypatch.setattr(engines, "_SILENCE_S", 0.5)
+    with (
+        closing(Database(keyed, ServingSettings(database=postgres.new_database()))) as opened,
+        ThreadPoolExecutor(1) as other,
+        pytest.raises(Unavailable),
+        opened.transaction() as silent,
+    ):
+        users.lock_users(opened, silent, ["u"], changing=True)
+        other.submit(users.erase_user, opened, "u").result(timeout=20)
+
+
+def test_a_silent_server_is_probed_within_seconds_unless_the_url_says_otherwise(keyed, postgres):
+    url = f"{postgres.new_database()}&connect_timeout=30"
+    with closing(Database(keyed, ServingSettings(database=url))) as opened, opened.reading() as own:
+        given = own.connection.driver_connection.info.get_parameters()
+    assert (given["keepalives_idle"], given["connect_timeout"]) == ("5", "30")
+
+
+def test_an_sqlite_without_returning_is_refused(keyed, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(DecocdrError, match=r"needs SQLite 3\.35"):
+        Database(keyed, ServingSettings())
+
+
 def test_sqlite_is_refused_across_nodes(keyed, monkeypatch):
     monkeypatch.setattr(app.ray, "nodes", lambda: [{"Alive": True}, {"Alive": False}])
     app.check_nodes(keyed, ServingSettings())
@@ -76,6 +146,13 @@ def test_a_lease_has_one_holder_and_comes_free_when_that_one_is_gone(opened):
         with opened.transaction() as connection:
             connection.execute(tables.leases.update().values(holder="dead", expires=0))
         with leases.lease(opened, "job", wait=0):
+            pass
+
+
+def test_a_machine_whose_clock_is_ahead_takes_no_lease_away(opened, monkeypatch):
+    with leases.lease(opened, "job"):
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3600)
+        with pytest.raises(leases.Busy), leases.lease(opened, "job", wait=0):
             pass
 
 

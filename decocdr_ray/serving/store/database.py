@@ -1,7 +1,5 @@
 """Opens the database, and holds the little that differs between SQLite and PostgreSQL."""
 
-import fcntl
-import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,17 +8,18 @@ from pathlib import Path
 import alembic.command
 import alembic.config
 import alembic.util
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
+from sqlalchemy import URL, ColumnElement, Connection, Double, Table, exc, extract, func, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import CloudFolder
 from decocdr_ray.serving.settings import DATABASE_VARIABLE, ServingSettings
+from decocdr_ray.serving.store.engines import postgresql_engine, sqlite_engine
 from decocdr_ray.storage import Location
 
 _MIGRATING = threading.Lock()  # Alembic keeps its state in globals
 _MIGRATION_LOCK = 0xDEC0CD8
-_WAIT_S = 5
+_JULIAN_DAY_OF_1970 = 2440587.5
 
 
 class Unavailable(DecocdrError):
@@ -31,7 +30,7 @@ class Database:
     def __init__(self, cloud: CloudFolder, settings: ServingSettings) -> None:
         url = database_url(cloud, settings)
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        self._engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
+        self._engine = sqlite_engine(url) if self.is_sqlite else postgresql_engine(url)
         self._reading = self._engine.execution_options(isolation_level="AUTOCOMMIT")
         self._migrate()
         if not (self.is_sqlite or _marker(cloud).exists()):
@@ -51,6 +50,12 @@ class Database:
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An insert that can say what happens on a conflict."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+
+    def now(self) -> ColumnElement[float]:
+        """Unix time by the database's clock, the only one that all machines agree on."""
+        if self.is_sqlite:
+            return (func.julianday("now", type_=Double) - _JULIAN_DAY_OF_1970) * 86_400
+        return extract("epoch", func.clock_timestamp()).cast(Double)
 
     def shred(self) -> None:
         """Leave no deleted row in SQLite's log. PostgreSQL's is its operator's."""
@@ -76,7 +81,11 @@ class Database:
             try:
                 alembic.command.upgrade(config, "head")
             except alembic.util.CommandError:
-                raise DecocdrError("the database was written by a newer decocdr-ray") from None
+                raise DecocdrError(
+                    "the database was written by a newer decocdr-ray, or by another program"
+                ) from None
+            except exc.ProgrammingError as error:  # since PostgreSQL 15, a role needs a grant
+                raise DecocdrError(f"cannot set up the database: {_cause(error)}") from None
 
 
 def database_url(cloud: CloudFolder, settings: ServingSettings) -> URL:
@@ -108,36 +117,16 @@ def _marker(cloud: CloudFolder) -> Location:
     return cloud.state / "postgresql"
 
 
-def _sqlite_engine(url: URL) -> Engine:
-    file = Path(str(url.database))
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    engine = create_engine(url, hide_parameters=True, connect_args={"timeout": _WAIT_S})
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
-
-    # Two processes that switch the journal at once would fail, whatever the timeout.
-    with file.with_name(f"{file.name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            with engine.connect() as connection:
-                file.chmod(0o600)
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-        except exc.DatabaseError as error:
-            raise DecocdrError(f"{file}: {error.orig}") from None
-    return engine
-
-
-def _postgresql_engine(url: URL) -> Engine:
-    limits = {"connect_timeout": _WAIT_S, "tcp_user_timeout": 2000 * _WAIT_S}
-    return create_engine(url, hide_parameters=True, pool_timeout=_WAIT_S, connect_args=limits)
-
-
 @contextmanager
 def _outages() -> Iterator[None]:
     try:
         yield
-    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-        cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        raise Unavailable(f"the database does not answer: {cause}") from None
+    except (exc.DBAPIError, exc.TimeoutError) as error:
+        passing = isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError)
+        if not (passing or getattr(error, "connection_invalidated", False)):
+            raise
+        raise Unavailable(f"the database does not answer: {_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    return str(getattr(error, "orig", error)).partition("\n")[0]

@@ -42,7 +42,7 @@ def lease(database: Database, name: str, *, wait: float = _LIFE_S + 5) -> Iterat
 
 
 def _take(database: Database, name: str, holder: str) -> bool:
-    now = time.time()
+    now = database.now()
     claim = {"holder": holder, "expires": now + _LIFE_S}
     free = (leases.c.expires < now) | (leases.c.holder == holder)
     taking = database.insert(leases).values(name=name, **claim)
