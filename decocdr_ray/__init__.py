@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from decocdr_ray.errors import DecocdrError
     from decocdr_ray.journal import Paused
 
+__version__ = "0.1.0"
 __all__ = [
     "AlignSettings",
     "DecocdrError",
@@ -56,3 +57,7 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]  # for completion, before anything has been imported
