@@ -12,10 +12,11 @@ _ADDRESS = "a running Ray cluster; by default $RAY_ADDRESS, or else a private Ra
 
 
 def add_address(command: ArgumentParser) -> None:
-    command.add_argument(
-        "--address",
-        help=_ADDRESS,
-    )
+    command.add_argument("--address", help=_ADDRESS)
+
+
+def add_run(command: ArgumentParser) -> None:
+    command.add_argument("run", metavar="RUN", help="the folder or URI that `decocdr fit` wrote")
 
 
 def add_inputs(command: ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 import json
 from http.client import HTTPConnection
 from pathlib import Path
+from shlex import quote
 
 import polars as pl
 
@@ -52,6 +53,12 @@ def run_demo(out: str) -> None:
         _call_endpoint(run, users[0])
     finally:  # it holds no feedback, and would keep the next demo from replacing this run
         RunFolder(Location.of(run.path)).cloud.state.delete()
+    print(
+        "\nTo go on with this run and its logs:\n"
+        f"  decocdr serve {quote(run.path)}\n"
+        f"  decocdr evaluate --events {quote(str(logs.events))} --items {quote(str(logs.items))} "
+        f"--target {logs.target} --out {quote(f'{out}/report')}"
+    )
 
 
 def _call_endpoint(run: Run, user_id: str) -> None:

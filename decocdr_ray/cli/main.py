@@ -2,17 +2,19 @@
 
 import argparse
 import io
-import pkgutil
 import sys
+import textwrap
 from collections.abc import Sequence
 from importlib import import_module
 
+from decocdr_ray import __version__
 from decocdr_ray.cli import commands
 from decocdr_ray.errors import DecocdrError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = vars(_parser().parse_args(arguments))
+    arguments = sys.argv[1:] if arguments is None else arguments
+    options = vars(make_parser().parse_args(arguments or ["--help"]))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names from files, in any locale
     try:
@@ -23,14 +25,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        "decocdr", description="Cross-domain recommendation that leaves local data on the device."
+        "decocdr",
+        description="Cross-domain recommendation that leaves local data on the device.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    choices = parser.add_subparsers(required=True, metavar="COMMAND")
-    for found in pkgutil.iter_modules(commands.__path__):
-        module = import_module(f"{commands.__name__}.{found.name}")
-        command = choices.add_parser(found.name, help=module.__doc__, description=module.__doc__)
-        module.add_arguments(command)
-        command.set_defaults(execute=module.execute)
+    parser.add_argument("--version", action="version", version=f"decocdr {__version__}")
+    choices = parser.add_subparsers(
+        required=True, metavar="COMMAND", help="one of those below; each has its own --help"
+    )
+    lines = []
+    for group, names in commands.GROUPS.items():
+        lines += ["", f"{group}:"]
+        for name in names:
+            module = import_module(f"{commands.__name__}.{name}")
+            command = choices.add_parser(name, description=module.__doc__)
+            module.add_arguments(command)
+            command.set_defaults(execute=module.execute)
+            lines += textwrap.wrap(f"  {name:<12}{module.__doc__}", 79, subsequent_indent=" " * 14)
+    parser.epilog = "\n".join(lines[1:])
     return parser

@@ -1,6 +1,7 @@
 """The installed program, as a user runs it."""
 
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from decocdr_ray import DecocdrError, Run
+from decocdr_ray import DecocdrError, Run, __version__
+from decocdr_ray.cli import commands
 
 DECOCDR = str(Path(sys.executable).with_name("decocdr"))
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
@@ -34,6 +36,7 @@ def start_fit(fit_arguments, tmp_path):
                 [DECOCDR, "fit", *fit_arguments(**sections), "--out", "run"],
                 cwd=tmp_path,
                 env=ENVIRONMENT,
+                process_group=0,
                 **pipes,
             )
         )
@@ -87,7 +90,7 @@ def test_training_listens_on_loopback_and_ctrl_c_leaves_no_process_and_no_run(
         time.sleep(1)
     assert sum("RayTrainWorker" in command for command in tree.commands()) == 2
     assert [listener for listener in tree.listeners() if not listener[2]] == []
-    fit.send_signal(signal.SIGINT)
+    os.killpg(fit.pid, signal.SIGINT)  # as a terminal does
     assert fit.wait(60) == 130
     assert tree.survivors() == []
     unfinished, settings = sorted(os.listdir(tmp_path))
@@ -138,15 +141,29 @@ def test_minting_a_token_loads_neither_torch_nor_ray(fitted_run):
     assert loaded == "set()"
 
 
-def test_help_loads_nothing_heavy():
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        ("--help", "Write ranked lists"),
+        ("", "Write ranked lists"),
+        ("--version", f"decocdr {__version__}"),
+        ("inspect --help", "DOMAIN=FILE"),
+    ],
+)
+def test_help_loads_nothing_heavy(arguments, told):
     done = subprocess.run(
-        [sys.executable, "-X", "importtime", DECOCDR, "inspect", "--help"],
+        [sys.executable, "-X", "importtime", DECOCDR, *arguments.split()],
         capture_output=True,
         text=True,
     )
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "DOMAIN=FILE" in done.stdout and "argparse" in loaded
+    assert done.returncode == 0 and told in done.stdout and "argparse" in loaded
     assert not loaded & {"numpy", "polars", "pyarrow", "pydantic", "ray", "torch"}
+
+
+def test_every_command_is_offered():
+    offered = [name for names in commands.GROUPS.values() for name in names]
+    assert sorted(offered) == [found.name for found in pkgutil.iter_modules(commands.__path__)]
 
 
 def test_a_fault_early_in_a_large_latin_1_file_ends_the_program_cleanly(tmp_path):

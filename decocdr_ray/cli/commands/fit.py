@@ -10,9 +10,12 @@ from decocdr_ray.errors import DecocdrError
 def add_arguments(command: ArgumentParser) -> None:
     add_inputs(command)
     command.add_argument(
-        "--target", required=True, metavar="DOMAIN", help="the domain to recommend in"
+        "--target",
+        required=True,
+        metavar="DOMAIN",
+        help="the domain to recommend in; others are local",
     )
-    command.add_argument("--out", required=True, metavar="RUN", help="a folder or URI")
+    command.add_argument("--out", required=True, metavar="RUN", help="a new folder or URI")
     command.add_argument("--seed", type=int, metavar="N", help="makes the whole run repeatable")
     command.add_argument("--overwrite", action="store_true", help="replace the run in RUN")
     command.add_argument(

@@ -3,9 +3,11 @@
 from argparse import ArgumentParser
 from datetime import UTC, datetime
 
+from decocdr_ray.cli.arguments import add_run
+
 
 def add_arguments(command: ArgumentParser) -> None:
-    command.add_argument("run", metavar="RUN")
+    add_run(command)
     command.add_argument("--rotate", action="store_true", help="sign with a new key from now on")
     command.add_argument(
         "--retire", action="store_true", help="end all tokens from before the last rotation"

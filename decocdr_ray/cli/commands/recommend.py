@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from typing import TYPE_CHECKING
 
-from decocdr_ray.cli.arguments import add_address
+from decocdr_ray.cli.arguments import add_address, add_run
 from decocdr_ray.errors import DecocdrError
 
 if TYPE_CHECKING:
@@ -11,16 +11,19 @@ if TYPE_CHECKING:
 
 
 def add_arguments(command: ArgumentParser) -> None:
-    command.add_argument("run", metavar="RUN")
+    add_run(command)
     command.add_argument("--users", required=True, metavar="FILE", help="with a user_id column")
     command.add_argument(
         "--stage",
         choices=("raw", "cloud", "device"),
         default="device",
-        help="the first step, the slate after feedback, or that slate re-ranked (the default)",
+        help="raw: from target events alone; cloud: the slate after the devices' reports; "
+        "device (the default): that slate, re-ranked with local events",
     )
     command.add_argument("--top", type=int, default=10, metavar="N", help="items per user (10)")
-    command.add_argument("--out", required=True, metavar="FILE.csv")
+    command.add_argument(
+        "--out", required=True, metavar="FILE.csv", help="gets user_id, item_id, rank, score"
+    )
     add_address(command)
 
 
@@ -37,10 +40,11 @@ def execute(run: str, users: str, stage: "Stage", top: int, out: str, address: s
         raise DecocdrError(
             f"{out}: is a folder or the file of users; name a new file for the lists"
         )
-    settings = Run(run).summary.settings
+    fitted = Run(run)
+    settings = fitted.summary.settings
     user_ids = read_user_ids(users, settings["data"]["float_ids"])
     with progress_bars() as stages:
-        lists = Run(run).recommend(user_ids, stage=stage, top=top, address=address, stages=stages)
+        lists = fitted.recommend(user_ids, stage=stage, top=top, address=address, stages=stages)
     file.write_bytes(lists.write_csv().encode())
     print(f"Wrote {lists.height:,} rows for {len(user_ids):,} users to {out} (stage {stage}).")
     if stage != "raw" and top > (k := settings["feedback"]["slate_size"]):

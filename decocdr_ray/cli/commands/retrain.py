@@ -1,15 +1,15 @@
-"""Train on the logs and the endpoint's feedback, and publish a new version."""
+"""Train on the logs and the endpoint's feedback. Prints the new version."""
 
 from argparse import ArgumentParser
 
-from decocdr_ray.cli.arguments import add_address
+from decocdr_ray.cli.arguments import add_address, add_run
 
 
 def add_arguments(command: ArgumentParser) -> None:
-    command.add_argument("run", metavar="RUN")
+    add_run(command)
     command.add_argument("--promote", action="store_true", help="make the new version live")
     command.add_argument("--config", metavar="FILE", help="settings; by default those of the fit")
-    command.add_argument("--seed", type=int, default=0, metavar="N")
+    command.add_argument("--seed", type=int, default=0, metavar="N", help="0 by default")
     command.add_argument(
         "--despite-erasures", action="store_true", help="publish even if a user is erased meanwhile"
     )

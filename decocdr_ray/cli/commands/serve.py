@@ -5,18 +5,18 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from decocdr_ray.cli.arguments import add_address
+from decocdr_ray.cli.arguments import add_address, add_run
 
 
 def add_arguments(command: ArgumentParser) -> None:
     command.epilog = (
         "State is kept in RUN/cloud/state, or in the database at $DECOCDR_DATABASE_URL."
     )
-    command.add_argument("run", metavar="RUN")
+    add_run(command)
     command.add_argument("--port", type=int, default=8000, metavar="N", help="8000 by default")
     command.add_argument("--host", default="127.0.0.1", help="0.0.0.0 opens it to other machines")
     command.add_argument(
-        "--include-seen", action="store_true", help="for items that people come back to"
+        "--include-seen", action="store_true", help="also recall items that the user has used"
     )
     command.add_argument(
         "--filterable", nargs="*", metavar="NAME", help="attributes that filters may name"
@@ -38,6 +38,10 @@ def execute(run: str, **options: Any) -> None:
 
     print("Starting the endpoint...", file=sys.stderr)
     with Run(run).serve(**options) as url:
-        print(f"Serving {run} at {url}/v1/recall. Ctrl-C stops it.", flush=True)
+        print(
+            f"Serving {run} at {url}/v1/recall. Ctrl-C stops it.\n"
+            "`decocdr token` gives a bearer token, and GET /openapi.json describes the routes.",
+            flush=True,
+        )
         while True:
             signal.pause()

@@ -3,15 +3,18 @@
 from argparse import ArgumentParser
 from datetime import timedelta
 
+from decocdr_ray.cli.arguments import add_run
 from decocdr_ray.errors import DecocdrError
 
 
 def add_arguments(command: ArgumentParser) -> None:
-    command.add_argument("run", metavar="RUN")
+    add_run(command)
     holder = command.add_mutually_exclusive_group(required=True)
     holder.add_argument("--user", metavar="ID", help="acts for this user only")
     holder.add_argument("--admin", action="store_true", help="acts for every user, and operates")
-    command.add_argument("--days", type=float, default=1, help="until it expires; 1 by default")
+    command.add_argument(
+        "--days", type=float, default=1, metavar="N", help="until it expires; 1 by default"
+    )
 
 
 def execute(run: str, user: str | None, admin: bool, days: float) -> None:

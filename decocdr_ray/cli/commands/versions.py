@@ -2,9 +2,11 @@
 
 from argparse import ArgumentParser
 
+from decocdr_ray.cli.arguments import add_run
+
 
 def add_arguments(command: ArgumentParser) -> None:
-    command.add_argument("run", metavar="RUN")
+    add_run(command)
     action = command.add_mutually_exclusive_group()
     action.add_argument("--publish", metavar="OTHER_RUN", help="store its model as a new version")
     action.add_argument("--promote", metavar="VERSION", help="make it live")
