@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from decocdr_ray.cloud.filters import Attributes, Columns, attribute_table
+from decocdr_ray.cloud.filters import Attributes, Columns, attribute_table, replacing
 from decocdr_ray.cloud.model import Model
 from decocdr_ray.cloud.recall import Recaller
 from decocdr_ray.cloud.retrieval import TOWER_SHARE, Shelf, Shortlist
@@ -67,7 +67,11 @@ class Catalogue:
         described = {item_id: given for item_id, given, _ in states if given is not None}
         if described:
             self._add([item_id for item_id in described if item_id not in self._rows])
-            self._encode({self._rows[item_id]: given for item_id, given in described.items()})
+            changes = {self._rows[item_id]: given for item_id, given in described.items()}
+            trained = [row for row in changes if row < self._trained]
+            for row, old in zip(trained, self._columns.of(trained), strict=True):
+                changes[row] = replacing(old, changes[row])
+            self._encode(changes)
         for item_id, _, hidden in states:
             if item_id in self._rows:
                 self._hidden[self._rows[item_id]] = hidden

@@ -1,4 +1,4 @@
-"""Which items pass a filter on their attributes."""
+"""Items' attributes, and which items pass a filter on them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -6,15 +6,21 @@ from functools import cache
 import numpy as np
 import polars as pl
 
+from decocdr_ray.features import aligned
 from decocdr_ray.features.kinds import as_numbers
 from decocdr_ray.protocol import Filter
 
 Attributes = dict[str, str]
 
 
+def replacing(old: Attributes, new: Attributes) -> Attributes:
+    """An aligned vector stays unless `new` names one, since a fit made it and not the operator."""
+    return {aligned.COLUMN: old[aligned.COLUMN]} | new if aligned.COLUMN in old else new
+
+
 def attribute_table(items: Sequence[Attributes], names: Iterable[str]) -> pl.DataFrame:
     """The column `item_id` is empty, and keeps the rows where there is no other."""
-    columns = {name: [item.get(name) for item in items] for name in ("item_id", *names)}
+    columns = {name: [item.get(name) or None for item in items] for name in ("item_id", *names)}
     return pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
 
 
@@ -39,8 +45,8 @@ class Columns:
         if name in self.table.columns:
             passing[: self.table.height] = self._passing(condition)
         if changed:
-            values = pl.Series([item.get(name) for item in changed.values()], dtype=pl.String)
-            passing[list(changed)] = Columns(values.to_frame(name))._passing(condition)
+            values = attribute_table(list(changed.values()), [name])
+            passing[list(changed)] = Columns(values)._passing(condition)
         return passing
 
     def _passing(self, condition: Filter) -> np.ndarray:

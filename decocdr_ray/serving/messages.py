@@ -67,7 +67,8 @@ class Item(_Request, frozen=True):
 
 
 class ItemChange(_Request, frozen=True):
-    """A field that is left out stays as it is. `attributes` replaces all of them."""
+    """A field that is left out stays as it is. `attributes` replaces all of them, except that
+    `aligned_vector` stays unless it is named."""
 
     item_id: Id
     attributes: Annotated[dict[str, Value], Meta(max_length=200)] | None = None

@@ -12,7 +12,7 @@ from decocdr_ray.errors import DecocdrError
 from decocdr_ray.features.aligned import write_values
 from decocdr_ray.layout import SHARDS
 from decocdr_ray.progress import silent
-from decocdr_ray.serving import retraining
+from decocdr_ray.serving import gathering, retraining
 from decocdr_ray.serving.tokens import mint_token
 
 from .harness import Site, bearer, eventually, ids
@@ -150,7 +150,7 @@ def test_new_events_continue_the_logs_kind_of_clock(pristine, clock, times, posi
     schema = pristine.events(0).read_table().schema
     old = pl.DataFrame([{"user_id": "a", "item_id": "old", "position": 3}], schema)
     newer = pl.DataFrame({"user_id": list("aab"), "item_id": list("xyz"), "time": [5.0, 6.0, 7.0]})
-    added = retraining._continued(old, newer, clock)[1:]
+    added = gathering._continued(old, newer, clock)[1:]
     assert added["item_id", "time", "position"].rows() == list(
         zip("xyz", times, positions, strict=True)
     )

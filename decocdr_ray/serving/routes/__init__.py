@@ -14,7 +14,7 @@ from starlette.routing import Route
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.serving.loading import NotFound
 from decocdr_ray.serving.messages import Error
-from decocdr_ray.serving.routes import admin, devices, health
+from decocdr_ray.serving.routes import admin, devices, health, items
 from decocdr_ray.serving.routes.openapi import describe
 from decocdr_ray.serving.routes.operation import Operation
 from decocdr_ray.serving.service import Service
@@ -23,7 +23,7 @@ from decocdr_ray.serving.store.leases import Busy
 
 OPERATIONS = [
     declared
-    for module in (devices, admin, health)
+    for module in (devices, items, admin, health)
     for declared in vars(module).values()
     if isinstance(declared, Operation)
 ]

@@ -1,18 +1,16 @@
-"""The routes that take the admin token."""
+"""The admin's routes for tokens, interactions, versions, experiments and keys."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
-import msgspec
 from starlette.exceptions import HTTPException
 
 from decocdr_ray.layout import RunFolder
 from decocdr_ray.serving import messages
-from decocdr_ray.serving.messages import Done, ItemChange, Keys, Named, Results, Value, Versions
+from decocdr_ray.serving.messages import Done, Keys, Named, Results, Versions
 from decocdr_ray.serving.routes.operation import Call, operation
-from decocdr_ray.serving.store.items import change_items
 from decocdr_ray.serving.store.users import Entry
 from decocdr_ray.serving.tokens import Bearer
 
@@ -32,31 +30,6 @@ async def add_interactions(call: Call, message: messages.Interactions) -> Done:
     await call.service.feedback.ask(Entry(message.user_id, message.interactions))
     call.service.counts["feedback", "interaction"] += len(message.interactions)
     return Done()
-
-
-@operation("PUT /v1/items", "admin")
-async def put_items(call: Call, message: messages.ItemChanges) -> Done:
-    """Add, change, hide or show items. Every recall after the answer reflects it."""
-    attributes = {
-        item.item_id: _as_text(item.attributes)
-        for item in message.items
-        if item.attributes is not None
-    }
-    if any("item_id" in own for own in attributes.values()):
-        raise HTTPException(422, "'item_id' cannot be the name of an attribute")
-    hidden = {item.item_id: item.hidden for item in message.items if item.hidden is not None}
-    if attributes or hidden:
-        await asyncio.to_thread(change_items, call.service.database, attributes, hidden)
-    return Done()
-
-
-@operation("GET /v1/items", "admin", 404)
-async def get_item(call: Call, message: messages.Item) -> ItemChange:
-    """An item as the live version sees it."""
-    await call.service.roster.catch_up()
-    if not (state := call.service.roster.live.catalogue.describe(message.item_id)):
-        raise HTTPException(404, f"there is no item {message.item_id!r}")
-    return ItemChange(state.item_id, dict(state.attributes or {}), state.hidden)
 
 
 @operation("GET /v1/versions", "admin")
@@ -132,11 +105,3 @@ async def _released(call: Call, change: Callable[[], T]) -> T:
     finally:
         call.service.roster.forget_checked()
     return reply
-
-
-def _as_text(attributes: dict[str, Value]) -> dict[str, str]:
-    return {
-        name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
-        for name, value in attributes.items()
-        if value not in (None, "")
-    }

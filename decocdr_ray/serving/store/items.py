@@ -6,7 +6,7 @@ import msgspec
 from sqlalchemy import select
 
 from decocdr_ray.cloud.catalogue import ItemState
-from decocdr_ray.cloud.filters import Attributes
+from decocdr_ray.cloud.filters import Attributes, replacing
 from decocdr_ray.serving.store.database import Database
 from decocdr_ray.serving.store.tables import control, items
 
@@ -15,11 +15,16 @@ def change_items(
     database: Database, attributes: Mapping[str, Attributes], hidden: Mapping[str, bool]
 ) -> None:
     """Both are by item id. What is not given stays as it is."""
-    encoded = {item_id: msgspec.json.encode(own).decode() for item_id, own in attributes.items()}
+    earlier = select(items.c.item_id, items.c.attributes).where(items.c.item_id.in_(attributes))
     with database.transaction() as connection:
         # The row stays locked, so revisions are committed in their order and none is missed.
         counting = control.update().values(items_revision=control.c.items_revision + 1)
         revision = connection.scalar(counting.returning(control.c.items_revision))
+        old = {key: msgspec.json.decode(own or "{}") for key, own in connection.execute(earlier)}
+        encoded = {
+            item_id: msgspec.json.encode(replacing(old.get(item_id, {}), new)).decode()
+            for item_id, new in attributes.items()
+        }
         for column, values in (("attributes", encoded), ("hidden", hidden)):
             insert = database.insert(items)
             changes = {column: insert.excluded[column], "revision": revision}
