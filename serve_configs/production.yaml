@@ -9,7 +9,7 @@ proxy_location: EveryNode
 http_options:
   host: 0.0.0.0 # HAProxy reaches replicas on other nodes
   port: 8000
-  request_timeout_s: 120 # a promotion loads the model before it answers
+  # No request_timeout_s: Serve would answer 408 while a rollback goes on, and a retry would repeat it.
 
 controller_options:
   runtime_env:
@@ -37,7 +37,7 @@ applications:
         max_queued_requests: 128
         autoscaling_config:
           min_replicas: 2 # one may die
-          max_replicas: 32
+          max_replicas: 32 # each keeps up to 5 connections to PostgreSQL
           target_ongoing_requests: 16
           metrics_interval_s: 2
           look_back_period_s: 10

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import ray
 from ray._private import ray_constants
-from ray.exceptions import AuthenticationError
+from ray.exceptions import AuthenticationError, OutOfMemoryError
 
 from decocdr_ray.distributed import overrides
 from decocdr_ray.distributed.private import Exporter, private_ray
@@ -22,6 +22,7 @@ _TUNING = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # every report waits for a poll; Ray's is 2 s
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process to start for every trainer
     "RAY_worker_niceness": "0",  # at Ray's 15, any other busy process starves the workers
+    "RAY_task_oom_retries": "8",  # Ray would never give up on a task that is too large for memory
 }
 _CONNECT_TIMEOUT_S = 10
 
@@ -56,7 +57,10 @@ def ray_session(
                 on.enter_context(_connection(str(address)))
             # Again: connecting has put a native handler in front, which prints a stack dump.
             on.enter_context(_exit_on_sigterm())
-        yield
+        try:
+            yield
+        except OutOfMemoryError as error:
+            raise DecocdrError(f"a worker keeps running out of memory (see {log})") from error
 
 
 @contextmanager
@@ -82,10 +86,12 @@ def _exit_on_sigterm() -> Iterator[None]:
 
 @contextmanager
 def _connection(address: str) -> Iterator[None]:
-    if address.startswith(("http://", "https://")):
-        raise DecocdrError(f"{address} is a dashboard: give the head node's host:port, or auto")
+    if "://" in address:  # a Ray Client can't see each node's free CPUs
+        raise DecocdrError(
+            f"{address} is a dashboard or a Ray Client: give the head node's host:port, or auto"
+        )
     try:
-        host, _, port = address.removeprefix("ray://").rpartition(":")
+        host, _, port = address.rpartition(":")
         if host:  # Ray would go on trying for minutes
             socket.create_connection((host.strip("[]"), int(port)), _CONNECT_TIMEOUT_S).close()
         ray.init(address=address)

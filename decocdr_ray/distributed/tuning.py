@@ -19,15 +19,17 @@ _VARIABLES = {
 
 
 class _Following(tune.Callback):
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, progress: Progress, trials: int) -> None:
+        self._progress, self._trials, self._done = progress, trials, 0
 
     def __reduce__(self) -> tuple:
         """Tune pickles its callbacks, and a progress bar can't be."""
         return tune.Callback, ()
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        self._progress(sum(each.is_finished() for each in trials) / len(trials))
+        """`trials` holds only those made so far, and `trial` does not yet count as finished."""
+        self._done += 1
+        self._progress(self._done / self._trials)
 
 
 def run_trials(sweep: Sweep, trials: Sequence[Trial], progress: Progress) -> None:
@@ -50,7 +52,7 @@ def run_trials(sweep: Sweep, trials: Sequence[Trial], progress: Progress) -> Non
             run_config=tune.RunConfig(
                 name="tune",
                 storage_path=sweep.bench.folder.path,
-                callbacks=[_Following(progress)],
+                callbacks=[_Following(progress, len(trials))],
                 failure_config=tune.FailureConfig(max_failures=1),
                 verbose=0,
             ),

@@ -200,3 +200,26 @@ def test_an_address_where_nothing_answers_is_named(tmp_path):
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         with program(tmp_path, CONNECT, RAY_ADDRESS=address) as process:
             assert told(process) == {"error": f"no Ray cluster answers at {address}"}
+
+
+@pytest.mark.parametrize("scheme", ["http", "ray"])
+def test_an_address_that_is_not_the_heads_is_refused(scheme, tmp_path):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"{scheme}://127.0.0.1:{silent.getsockname()[1]}"
+        with program(tmp_path, CONNECT, RAY_ADDRESS=address) as process:
+            assert "give the head node's host:port" in told(process)["error"]
+
+
+def test_a_task_that_never_fits_the_memory_ends_the_command(tmp_path):
+    source = """
+        try:
+            with ray_session(log=log):
+                ray.get(ray.remote(lambda: time.sleep(300)).remote(), timeout=120)
+        except DecocdrError as error:
+            tell(error=str(error))
+    """
+    no_room = {"RAY_memory_usage_threshold": "0.0001", "RAY_task_oom_retry_delay_base_ms": "1"}
+    with program(tmp_path, source, **no_room) as process:
+        assert told(process) == {"error": "a worker keeps running out of memory (see ray.log)"}
+        assert process.wait(30) == 0

@@ -65,7 +65,7 @@ def test_the_builder_names_what_is_wrong_with_its_arguments(monkeypatch):
 @pytest.mark.parametrize(("name", "host"), [("local", "127.0.0.1"), ("production", "0.0.0.0")])
 def test_a_config_builds_the_tuned_application(name, host, cloud, monkeypatch):
     config = ServeDeploySchema(**yaml.safe_load((CONFIGS / f"{name}.yaml").read_text()))
-    assert config.http_options.host == host
+    assert (config.http_options.host, config.http_options.request_timeout_s) == (host, None)
     assert config.controller_options.runtime_env["env_vars"].items() >= SERVE_VARIABLES.items()
 
     monkeypatch.setenv("DECOCDR_RUN", cloud.root.parent.path)
