@@ -39,14 +39,21 @@ def natural_cut(events: pl.DataFrame, target: str) -> Cut:
 
 
 def split_events(
-    events: pl.DataFrame, target: str, cut: Cut | None = None, share: float = 0.2, seed: int = 0
+    events: pl.DataFrame,
+    target: str,
+    cut: Cut | None = None,
+    share: float = 0.2,
+    seed: int = 0,
+    *,
+    keep_unplaced: bool = False,
 ) -> Split:
     """Hold out about `share` of the target's positive events, and all that came after them.
 
-    `events` has the `EVENT` schema, in any order of rows. The truth may be empty.
+    `events` has the `EVENT` schema, in any order of rows. The truth may be empty. An event without
+    the time or position that the cut needs is hidden, unless `keep_unplaced` is set.
     """
     later, description = _later(events, target, cut or natural_cut(events, target), share, seed)
-    marked = events.with_columns(later=later)
+    marked = events.with_columns(later=later.fill_null(False) if keep_unplaced else later)
     past, future = (marked.filter(later=side).drop("later") for side in (False, True))
     return split_of(past, future, target, description, marked["later"].null_count())
 
@@ -80,7 +87,7 @@ def luck(seed: int, *columns: pl.Series) -> pl.Series:
 
 def _later(
     events: pl.DataFrame, target: str, cut: Cut, share: float, seed: int
-) -> tuple[pl.Expr | pl.Series, str]:
+) -> tuple[pl.Expr, str]:
     """Whether each event lies after the cut; null where that is unknown."""
     time, position = pl.col("time"), pl.col("position")
     in_target = pl.col("domain") == target

@@ -126,7 +126,9 @@ class Task:
         # have erased an earlier event.
         past = self.events if self.whole_past is None else self.whole_past
         # Another seed, or a random cut would find all that it hides gone already.
-        split = split_events(past, self.target, protocol.cut, protocol.held_out, protocol.seed + 1)
+        cut, share, seed = protocol.cut, protocol.held_out, protocol.seed + 1
+        # Only a given truth leaves undated events visible, and then tuning needs them too.
+        split = split_events(past, self.target, cut, share, seed, keep_unplaced=True)
         return Task.of(split, self.target, self.items, self.profiles, protocol, self.repeats)
 
     def with_domains(self, local: Collection[str]) -> Task:

@@ -131,6 +131,14 @@ def test_a_cut_that_hides_a_local_domain_is_refused(bench_of, others, time, reas
     assert "news" in bench_of(events, cut="random")[0].task.local_domains
 
 
+def test_with_a_given_truth_baselines_are_tuned_with_undated_local_events_too(bench_of):
+    rows = [*browsing(), *((f"u{u}", "n", "news", None, 1) for u in range(30))]
+    events = pl.DataFrame(rows, COLUMNS, orient="row", infer_schema_length=None)
+    task = bench_of(events, truth=pl.DataFrame({"user_id": "new", "item_id": "1"}))[0].task
+    assert "one cut in time" in task.validation.description
+    assert task.validation.events.filter(domain="news").height == 30
+
+
 def test_one_late_domain_among_others_is_only_counted(bench_of):
     task = bench_of(log(*browsing(), ("u0", "n", "news", 9, 1), ("u0", "n", "maps", 0, 1)))[0].task
     assert task.left_out == {"events of “news”, a local domain that begins after the cut": 1}
