@@ -22,10 +22,11 @@ def print_comparison(found: dict[str, Results]) -> None:
         if method not in results.methods:
             return ""
         own = results.methods[method].slices["all"]
-        return f"{own.gauc.value:.3f} / {own.recall.value:.4f} / {own.ndcg.value:.4f}"
+        gauc = f"{own.gauc.value:.3f}" if results.lists_whole_slates(method) else "-"
+        return f"{gauc} / {own.recall.value:.4f} / {own.ndcg.value:.4f}"
 
     methods = dict.fromkeys(name for results in found.values() for name in results.compared)
-    print("GAUC / Recall@10 / NDCG@10\n")
+    print("GAUC / Recall@10 / NDCG@10; a shorter slate has no GAUC that would compare\n")
     print_table(
         ["method", *found],
         *([name, *(cell(results, name) for results in found.values())] for name in methods),

@@ -52,8 +52,8 @@ def _accuracy(results: Results, among: str) -> Table:
         cells += [row.coverage, row.ndcg_on_used_items] * whole
         gain = "" if name == "raw" else in_words(own.over_raw)
         numbers = ["none" if cell is None else f"{cell:.4f}" for cell in cells]
-        if row.details.get("slate_size", results.slate_size) != results.slate_size:
-            numbers[1:3] = "", ""  # both grow with a list's length, so they would not compare
+        if not results.lists_whole_slates(name):
+            numbers[1:3] = "", ""
         rows.append([name, with_interval(own.ndcg), gain, *numbers])
     return Table(f"Accuracy for {among} users ({results.users[among]:,})", header, rows)
 

@@ -82,3 +82,7 @@ class Results(msgspec.Struct, frozen=True, kw_only=True):
     notes: list[str]
     options: dict[str, Any]
     settings: dict[str, Any]
+
+    def lists_whole_slates(self, method: str) -> bool:
+        """GAUC and the slate's recall grow with a list's length, so they compare only then."""
+        return self.methods[method].details.get("slate_size", self.slate_size) == self.slate_size
