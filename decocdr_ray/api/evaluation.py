@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from decocdr_ray.api.inputs import Input, PathLike, open_logs, ray_log
+from decocdr_ray.api.results_folder import scratch_in, write_json
 from decocdr_ray.api.run import STAGES
-from decocdr_ray.destination import check_lasting
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.evaluation.experiments.names import DEFAULT_EXPERIMENTS, EXPERIMENTS
 from decocdr_ray.layout import RunFolder
@@ -62,7 +59,7 @@ def evaluate(
 
         with closing(RayWorkers(bench)) as workers:
             results = run_study(bench, workers, data, experiments, slow, stages("Running methods"))
-        _write_json(metrics, results)
+        write_json(metrics, results)
         report.write_bytes(render_report(results).encode())
     return results
 
@@ -112,7 +109,7 @@ def sweep(
         due = [trial for trial in trials if not search.is_done(trial)]
         run_trials(search, due, stages(f"Running {len(due)} of {len(trials)} trials"))
         results = search.results(tried, range(first, first + seeds))
-        _write_json(figures, results)
+        write_json(figures, results)
         best.write_bytes(best_config(settings, results).encode())
     return results
 
@@ -139,7 +136,7 @@ def _bench(
         raise DecocdrError(f"top is {protocol.top}, and a slate has only {k} items")
     events, items, profiles, truth = inputs
     with (
-        _scratch(out) as scratch,
+        scratch_in(out) as scratch,
         open_logs(events, items, profiles, target, settings, scratch) as logs,
         ray_log() as log,
     ):
@@ -157,27 +154,3 @@ def _bench(
             task, data = read_task(OnRay(shards, settings.cluster), logs, shards, protocol, given)
             splitting(1)
             yield Bench(task, settings, scratch), data
-
-
-@contextmanager
-def _scratch(out: Location) -> Iterator[Location]:
-    """A hidden folder inside `out`, because every node can reach that."""
-    check_lasting(out)
-    if out.filesystem.type_name != "local":
-        raise DecocdrError(f"{out}: must be a local or mounted folder")
-    scratch, is_new = (out / "work").draft(), not out.exists()
-    try:
-        Path(scratch.path).mkdir(parents=True)
-    except OSError as error:
-        raise DecocdrError(f"{out}: can't be written ({error.strerror})") from error
-    try:
-        yield scratch
-    finally:
-        scratch.delete()
-        if is_new:
-            with suppress(OSError):  # it stays unless it is empty
-                Path(out.path).rmdir()
-
-
-def _write_json(file: Location, content: msgspec.Struct) -> None:
-    file.write_bytes(msgspec.json.format(msgspec.json.encode(content)))

@@ -1,9 +1,14 @@
-"""What `evaluate`, `experiment` and `sweep` share."""
+"""What `evaluate`, `experiment`, `sweep` and `audit` share."""
 
 from argparse import SUPPRESS, ArgumentParser
 from typing import Any
 
 from decocdr_ray.cli.arguments import add_address, add_inputs, sources
+
+CUT: dict[str, Any] = {
+    "choices": ("time", "order", "domain-order", "last", "random"),
+    "help": "by default one moment; without times, each user's order; without that, at random",
+}
 
 
 def add_task(command: ArgumentParser) -> None:
@@ -12,11 +17,7 @@ def add_task(command: ArgumentParser) -> None:
     command.add_argument("--out", required=True, metavar="DIR", help="the folder for the results")
     add_address(command)
     add = command.add_argument_group("protocol", argument_default=SUPPRESS).add_argument
-    add(
-        "--cut",
-        choices=("time", "order", "domain-order", "last", "random"),
-        help="by default one moment; without times, each user's order; without that, at random",
-    )
+    add("--cut", **CUT)
     add("--held-out", type=float, metavar="SHARE", help="of the target's events (0.2)")
     add("--thin", action="store_true", help="make a third of the users cold, and a third sparse")
     add("--candidates", choices=("pool", "sampled", "impressions"), help="what is ranked (pool)")

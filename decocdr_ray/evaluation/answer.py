@@ -1,5 +1,6 @@
 """The few sentences that a report opens with, and its small print."""
 
+from decocdr_ray.alignment.outcome import Provider
 from decocdr_ray.data.counts import ShardSummary
 from decocdr_ray.evaluation.experiments.experiment import judged
 from decocdr_ray.evaluation.method import Bench
@@ -67,7 +68,7 @@ def _price(device: Row) -> str:
     )
 
 
-def notes(task: Task, data: ShardSummary, skipped: list[str]) -> list[str]:
+def notes(task: Task, data: ShardSummary, device: Row, skipped: list[str]) -> list[str]:
     new = task.truth.join(task.seen, on="item_id", how="anti").height / task.truth.height
     return [
         f"Methods saw {task.events.height:,} events of {1 + len(task.local_domains)} domains, "
@@ -76,6 +77,15 @@ def notes(task: Task, data: ShardSummary, skipped: list[str]) -> list[str]:
         "before the cut. If a catalogue lists only items that are used at some time, having no "
         "events hints at the future; the column “used items” leaves those pairs out.",
         *(f"Left out: {count:,} {reason}." for reason, count in task.left_out.items()),
+        *(
+            f"Left out by devices: {count:,} events of “{domain}”, whose items have none of the "
+            "target's attributes."
+            for domain, count in device.details["unusable"].items()
+        ),
+        *(
+            f"Alignment of “{domain}”: {Provider(**outcome)}."
+            for domain, outcome in device.details["aligned"].items()
+        ),
         *(f"Counted in reading: {count:,} {reason}." for reason, count in data.dropped.items()),
         *(f"Warning: {warning}" for warning in data.warnings),
         *([f"Not run, for lack of a local domain: {', '.join(skipped)}."] if skipped else []),

@@ -1,32 +1,27 @@
 """The product as a method: its own loop, on a task's visible events."""
 
-import shutil
 from dataclasses import dataclass, replace
 
 import msgspec
 import polars as pl
 
-from decocdr_ray.backend import Backend, Training
-from decocdr_ray.cloud.model import DESCRIPTION_FILE, DEVICE_FILE, Description
-from decocdr_ray.cloud.versions import FIRST_VERSION, VersionFiles, publish
+from decocdr_ray.backend import Backend
+from decocdr_ray.cloud.model import DEVICE_FILE
+from decocdr_ray.cloud.versions import VersionFiles
 from decocdr_ray.config import Settings
-from decocdr_ray.data.logs import Logs
-from decocdr_ray.data.settings import DataSettings
+from decocdr_ray.evaluation.checking import changed
+from decocdr_ray.evaluation.fitting import fit_task
 from decocdr_ray.evaluation.method import Bench, Method, Ranking, Workers, bytes_of_list
 from decocdr_ray.evaluation.probe import Probe
 from decocdr_ray.evaluation.results import Costs
 from decocdr_ray.evaluation.splits import PAIR, luck
 from decocdr_ray.evaluation.task import Task
-from decocdr_ray.layout import CloudFolder, RunFolder
+from decocdr_ray.layout import RunFolder
 from decocdr_ray.lists import make_lists
-from decocdr_ray.loop import run_loop
-from decocdr_ray.progress import Progress, silent
+from decocdr_ray.progress import silent
 from decocdr_ray.protocol import Report
 from decocdr_ray.simulation import Stage
-from decocdr_ray.storage import Location
 from decocdr_ray.summary import RunSummary
-
-_AS_READ = DataSettings(time_unit="s", float_ids=False, totals=())
 
 
 @dataclass(frozen=True)
@@ -52,11 +47,11 @@ class Product(Method):
         settings, task = self.settings or bench.settings, self._visible(bench.task)
         run = RunFolder(bench.run.root.draft())
         backend = workers.backend(run)
-        training = backend
-        if self.follows or not self.name:
-            training = SharingFirstStep(backend, run.cloud, bench.folder / "first-step", settings)
+        first_step = bench.folder / "first-step" if self.follows or not self.name else None
+        if not (first_step or "device" in self.stages):  # no report depends on MetaCDR
+            settings = changed(settings, {"device.meta_steps": 0, "device.adapt_steps": 0})
         try:
-            summary = fit_task(training, task, run, settings)
+            summary = fit_task(backend, task, run, settings, first_step)
             probe = Probe(run, task.target, task.candidates)
             rankings = [
                 self._ranking(stage, backend, probe, run, bench.task, summary)
@@ -109,54 +104,7 @@ class Product(Method):
             "reports": reports,
             "epsilon": None if reports and settings.privacy.exact else reports * each,
             "no_rounds_because": summary.no_rounds_because,
+            "unusable": summary.unusable,
+            "aligned": msgspec.to_builtins(summary.aligned),
         }
         return Ranking(self.row(stage), "product", lists, Costs(sees, False, down, up), details)
-
-
-def fit_task(backend: Backend, task: Task, run: RunFolder, settings: Settings) -> RunSummary:
-    """What `decocdr fit` does, on the task's visible events and with its whole pool."""
-    bare = task.pool.select("item_id", domain=pl.lit(task.target))
-    bare = bare.join(task.items, on=bare.columns, how="anti")
-    tables = {
-        "events": task.events.rename({"time": "timestamp", "positive": "label"}),
-        "items": pl.concat([task.items, bare], how="diagonal"),
-        "profiles": task.profiles,
-    }
-    folder, files = run.root / "logs", []
-    for name, table in tables.items():
-        file = folder / f"{name}.parquet"
-        file.write_table(table)
-        files.append([file.path] if table.height else [])
-    logs = Logs(files[0], files[1], files[2], task.target, _AS_READ)
-    summary = run_loop(backend, logs, run, settings, task.protocol.seed, silent)
-    folder.delete()
-    return summary
-
-
-class SharingFirstStep:
-    """A backend that copies the first step if it has been kept, and otherwise keeps it."""
-
-    def __init__(
-        self, backend: Backend, cloud: CloudFolder, kept: Location, settings: Settings
-    ) -> None:
-        self.shard, self.simulate, self._train = backend.shard, backend.simulate, backend.train
-        self._cloud, self._kept, self._slate_size = cloud, kept, settings.feedback.slate_size
-
-    def train(self, training: Training, progress: Progress) -> None:
-        if self._cloud.models.exists():
-            self._train(training, progress)
-        elif self._kept.exists():
-            shutil.copytree(self._kept.path, self._cloud.root.path, dirs_exist_ok=True)
-            self._resize_slates()
-        else:
-            self._train(training, progress)
-            draft = self._kept.draft()
-            shutil.copytree(self._cloud.root.path, draft.path)
-            draft.move_to(self._kept)
-
-    def _resize_slates(self) -> None:
-        files = dict(VersionFiles(self._cloud, FIRST_VERSION))
-        description = Description.from_bytes(files[DESCRIPTION_FILE])
-        resized = msgspec.structs.replace(description, slate_size=self._slate_size)
-        self._cloud.models.delete()
-        publish(self._cloud, files | {DESCRIPTION_FILE: msgspec.json.encode(resized)})

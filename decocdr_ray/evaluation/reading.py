@@ -102,8 +102,7 @@ def _with_hidden_domains_told(task: Task, events: pl.DataFrame) -> Task:
             reason = "they lie after it" if placed else f"they have no {clock}"
             raise DecocdrError(
                 f"the cut hides all events of the local domain {domain!r}, because {reason} "
-                f"({task.description}); evaluate with --cut random, or leave the domain out of "
-                "data.domains"
+                f"({task.description}); use --cut random, or leave the domain out of data.domains"
             )
         left_out[f"events of “{domain}”, a local domain that begins after the cut"] = size
     return replace(task, left_out=left_out)

@@ -60,6 +60,7 @@ def run_study(
     compared = ["device", "cloud", "raw"]
     compared += [name for name in methods if name.startswith("device, K = ")]
     compared += [name for name in methods if methods[name].family != "product"]
+    skipped = [name for name in experiments if name not in chosen]
     return Results(
         target=task.target,
         answer=answer(bench, methods, users),
@@ -70,7 +71,7 @@ def run_study(
         methods=methods,
         compared=compared,
         experiments={name: each.finding(outcomes) for name, each in chosen.items()},
-        notes=notes(task, data, [name for name in experiments if name not in chosen]),
+        notes=notes(task, data, methods["device"], skipped),
         options=task.protocol.model_dump(),
         settings=bench.settings.model_dump(),
     )

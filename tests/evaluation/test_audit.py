@@ -97,3 +97,16 @@ def test_what_cannot_be_audited_is_refused_before_training(logs, audited, tmp_pa
         with pytest.raises(DecocdrError, match=cause):
             audit(**usual | change)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_undated_local_logs_can_be_audited_with_the_cut_that_the_error_names(logs, tmp_path):
+    events = pl.read_csv(logs.events, infer_schema=False)
+    undated = events.with_columns(pl.when(domain=logs.target).then("timestamp"))
+    undated.write_csv(tmp_path / "events.csv")
+    line = ["audit", f"--events={tmp_path / 'events.csv'}", f"--target={logs.target}"]
+    line += [f"--out={tmp_path / 'out'}", "--trait=shoe size"]
+    with pytest.raises(SystemExit, match="use --cut random"):
+        main(line)
+    with pytest.raises(SystemExit, match="no trait can be made of"):  # the first check after it
+        main([*line, "--cut=random"])
+    assert not (tmp_path / "out").exists()

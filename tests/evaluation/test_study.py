@@ -6,9 +6,10 @@ import pytest
 from decocdr_ray import Run
 from decocdr_ray.backend import InProcess
 from decocdr_ray.data.logs import Logs
+from decocdr_ray.evaluation.checking import changed
 from decocdr_ray.evaluation.experiments.names import EXPERIMENTS
 from decocdr_ray.evaluation.method import Alone
-from decocdr_ray.evaluation.metrics import per_user_metrics
+from decocdr_ray.evaluation.product import Product
 from decocdr_ray.evaluation.report import render_report
 from decocdr_ray.evaluation.study import run_study
 from decocdr_ray.layout import RunFolder
@@ -32,15 +33,24 @@ def test_the_answer_gives_the_gain_for_whom_and_its_price(study):
     assert list(results.experiments) == list(EXPERIMENTS)
 
 
-def test_a_variant_scores_as_a_whole_fit_with_its_settings_does(study, small, tmp_path):
-    bench, results = study
-    feedback = bench.settings.feedback.model_copy(update={"slate_size": 20})
-    settings = bench.settings.model_copy(update={"feedback": feedback})
+@pytest.mark.parametrize(
+    ("changes", "stage", "follows"),
+    [
+        ({"feedback.slate_size": 20, "feedback.rounds": 2}, "device", True),
+        ({"feedback.rounds": 3}, "cloud", False),  # the budget allows no third report
+    ],
+)
+def test_a_variant_lists_what_a_whole_fit_with_its_settings_does(
+    study, small, tmp_path, changes, stage, follows
+):
+    bench, settings = study[0], changed(study[0].settings, changes)
+    variant = Product("variant", settings, follows=follows, stages=(stage,))
+    (ranking,) = variant.run(bench, Alone(bench))
     logs = Logs([str(small.events)], [str(small.items)], [], small.target)
     run_loop(InProcess(), logs, RunFolder(Location.of(tmp_path)), settings, 0, silent)
-    lists = Run(tmp_path).recommend(bench.task.users)
-    expected = per_user_metrics(lists, pl.read_csv(small.truth, infer_schema=False))["ndcg"].mean()
-    assert results.methods["device, K = 20"].slices["all"].ndcg.value == pytest.approx(expected)
+    whole = Run(tmp_path).recommend(bench.task.users, stage=stage, top=20)
+    assert ranking.details["reports"] == 2
+    assert ranking.lists.filter(pl.col("rank") <= 20).equals(whole.drop("score"))
 
 
 def test_the_experiments_vary_what_they_name(study):

@@ -23,6 +23,7 @@ def table2(bench_of, monkeypatch):
         head = bench.task.pool.select("item_id").head(k).with_row_index("rank", 1)
         lists = bench.task.users.to_frame().join(head.cast({"rank": pl.Int64}), how="cross")
         details = {"slate_size": k, "reports": 1, "epsilon": 4, "no_rounds_because": None}
+        details |= {"unusable": {"news": 1200}, "aligned": {}}
         return Ranking(name, family, lists, Costs("", False, 0, 0), details)
 
     def product(self, bench, _):
@@ -57,6 +58,10 @@ def test_the_opening_says_what_the_baselines_are_beside_the_ratios(table2):
     peers = table2(10).answer[-1]
     assert "local logs but knows items by id alone (" in peers
     assert "is not the worth of local data" in peers
+
+
+def test_the_notes_name_a_domain_that_devices_cannot_use(table2):
+    assert "1,200 events of “news”, whose items have none" in " ".join(table2(10).notes)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 from argparse import SUPPRESS, ArgumentParser
 from typing import Any
 
-from decocdr_ray.cli.arguments import add_inputs, sources
+from decocdr_ray.cli.arguments import add_inputs
+from decocdr_ray.cli.evaluating import CUT, keywords, print_lines
 
 
 def add_arguments(command: ArgumentParser) -> None:
@@ -28,29 +29,26 @@ def add_arguments(command: ArgumentParser) -> None:
         metavar="E",
         help="to try beside that of the settings (1 2 8)",
     )
-    command.add_argument("--seed", type=int, default=0, metavar="N")
+    command.add_argument("--cut", **CUT)
+    command.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="of the split and the noise (0)"
+    )
     command.add_argument("--overwrite", action="store_true", help="replace the audit in DIR")
     command.add_argument(
         "--address", help="a running Ray cluster; by default $RAY_ADDRESS, or else no Ray"
     )
 
 
-def execute(
-    events: list[str], items: list[str], profiles: list[str], config: str | None, **options: Any
-) -> None:
+def execute(**options: Any) -> None:
     from decocdr_ray.api.auditing import audit
     from decocdr_ray.cli.display import progress_bars
-    from decocdr_ray.config import Settings
 
-    settings = Settings.from_file(config) if config else None
-    options |= {"items": sources(items), "profiles": sources(profiles)}
     with progress_bars() as stages:
-        found = audit(sources(events), settings=settings, stages=stages, **options)
+        found = audit(**keywords(**options), stages=stages)
 
     from decocdr_ray.evaluation.audit.results import findings, table
 
     rows = table(found)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    for line in [*lines, "", *findings(found), f"The plots are in {options['out']}/audit.html."]:
-        print("".join(letter if letter.isprintable() else " " for letter in line))
+    print_lines(*lines, "", *findings(found), f"The plots are in {options['out']}/audit.html.")

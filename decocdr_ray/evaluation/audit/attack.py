@@ -80,5 +80,5 @@ class Attacker:
         return (
             located.reshape(len(ids), located.shape[1] * regions.answers),
             np.eye(CLASSES + 1, CLASSES)[labels["label"].fill_null(CLASSES).to_numpy()],
-            content.numpy()[:, : space.views.text + space.views.facts],
+            np.delete(content.numpy(), space.views.spans.get("place", []), axis=1),
         )

@@ -1,7 +1,7 @@
 """The audit: one first step, then the feedback rounds again for each kind of report."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -16,8 +16,8 @@ from decocdr_ray.evaluation.audit.attack import Attacker
 from decocdr_ray.evaluation.audit.exposure import measure_exposure
 from decocdr_ray.evaluation.audit.results import FORMAT, Audit, Leak, Scenario, TraitSummary
 from decocdr_ray.evaluation.audit.traits import audited_users, check_columns, find_traits
+from decocdr_ray.evaluation.fitting import fit_task
 from decocdr_ray.evaluation.metrics import per_user_metrics
-from decocdr_ray.evaluation.product import SharingFirstStep, fit_task
 from decocdr_ray.evaluation.splits import luck
 from decocdr_ray.evaluation.statistics import Estimate
 from decocdr_ray.evaluation.task import Task
@@ -80,7 +80,9 @@ class Auditor:
         done = stages("Training the first step")
         self._fit(none)
         provider = Provider.open(self._run.cloud)
-        model = provider.recaller.model
+        model, cloud, devices = provider.recaller.model, self._run.cloud, self._run.devices
+        # The run's items also have the aligned vectors that it trained, which reports may be about.
+        task = replace(task, pool=cloud.items.read_table(), items=devices.items.read_table())
         self._attackers = {
             trait.name: Attacker(task, trait, model.shared, model.description.profile_space)
             for trait in find_traits(task, model.shared.space, traits)
@@ -122,8 +124,7 @@ class Auditor:
         """The first step reads neither local data nor reports, so every fit shares it."""
         run, kept = self._run, self._run.root.parent / "first-step"
         run.root.delete()
-        sharing = SharingFirstStep(self._backend, run.cloud, kept, self._settings)
-        summary = fit_task(sharing, self._task, run, reporting.applied(self._settings))
+        summary = fit_task(self._backend, self._task, run, reporting.applied(self._settings), kept)
         if summary.no_rounds_because:
             raise DecocdrError(f"devices would send no report, because {summary.no_rounds_because}")
 

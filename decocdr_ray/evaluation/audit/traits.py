@@ -43,7 +43,7 @@ def check_columns(task: Task, columns: list[str]) -> None:
 
 
 def find_traits(task: Task, space: FeatureSpace, columns: list[str]) -> list[Trait]:
-    """By default the area and the first category, or the topic where items have only text."""
+    """By default the area and the first category, or else the topic of texts or aligned vectors."""
     events = _local(task).filter(pl.col("user_id").is_in(audited_users(task).implode()))
     wanted = pl.concat([events.select(_KEY), task.items.filter(domain=task.target).select(_KEY)])
     items = wanted.unique().join(task.items, on=_KEY, how="left").sort(_KEY)
@@ -52,8 +52,8 @@ def find_traits(task: Task, space: FeatureSpace, columns: list[str]) -> list[Tra
     categories = [name for name, kind in space.kinds.items() if kind == "category"]
     if not columns and space.views.place:
         labels["area"] = _clusters(items, rows, space, "place")
-    if not (columns or categories or labels) and space.views.text:
-        labels["topic"] = _clusters(items, rows, space, "text")
+    if not (columns or categories or labels) and (space.views.text or space.views.aligned):
+        labels["topic"] = _clusters(items, rows, space, "text" if space.views.text else "aligned")
     labels |= {name: items[name] for name in columns or categories[:1]}
     traits = [_trait(name, own, events, items, task.target) for name, own in labels.items()]
     traits = [

@@ -54,5 +54,17 @@ class Experiment(ABC):
     def finding(self, outcomes: Outcomes) -> Finding: ...
 
 
+class Probing(Experiment, Job[Finding]):
+    """An experiment that is its own job: `run` looks into the product's run for the finding."""
+
+    follows = True
+
+    def jobs(self) -> list[Job[Any]]:
+        return [self]
+
+    def finding(self, outcomes: Outcomes) -> Finding:
+        return outcomes.findings[self.name]
+
+
 def judged(found: statistics.Gain) -> str:
     return f"{statistics.in_words(found)}, {VERDICTS[found.verdict]}"

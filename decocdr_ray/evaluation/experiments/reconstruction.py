@@ -1,7 +1,5 @@
 """Fig. 4: how well the GFE and a plain VAE rebuild a device's positive samples."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 import torch
@@ -9,8 +7,8 @@ from torch import Tensor
 
 from decocdr_ray.config import DeviceSettings
 from decocdr_ray.evaluation import statistics
-from decocdr_ray.evaluation.experiments.experiment import VERDICTS, Experiment, Outcomes
-from decocdr_ray.evaluation.method import Bench, Job, Workers
+from decocdr_ray.evaluation.experiments.experiment import VERDICTS, Probing
+from decocdr_ray.evaluation.method import Bench, Workers
 from decocdr_ray.evaluation.probe import Probe
 from decocdr_ray.evaluation.results import Chart, Finding
 from decocdr_ray.evaluation.splits import luck
@@ -26,17 +24,10 @@ _SIDES = ("trained on", "kept aside")
 _ERRORS = VERDICTS | {"gain": "higher beyond noise", "loss": "lower beyond noise"}
 
 
-class Reconstruction(Experiment, Job[Finding]):
+class Reconstruction(Probing):
     """As in the paper, each device trains from scratch. A quarter of its items is kept aside."""
 
     title = name = "Fig. 4: the GFE against a plain VAE"
-    follows = True
-
-    def jobs(self) -> list[Job[Any]]:
-        return [self]
-
-    def finding(self, outcomes: Outcomes) -> Finding:
-        return outcomes.findings[self.name]
 
     def run(self, bench: Bench, workers: Workers) -> Finding:
         task, settings = bench.task, bench.settings.device

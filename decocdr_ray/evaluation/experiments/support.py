@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,8 +11,8 @@ from scipy.stats import rankdata
 from decocdr_ray import presets
 from decocdr_ray.device import reranking
 from decocdr_ray.evaluation import statistics
-from decocdr_ray.evaluation.experiments.experiment import Experiment, Outcomes, judged
-from decocdr_ray.evaluation.method import Bench, Job, Workers
+from decocdr_ray.evaluation.experiments.experiment import Probing, judged
+from decocdr_ray.evaluation.method import Bench, Workers
 from decocdr_ray.evaluation.probe import Probe
 from decocdr_ray.evaluation.results import Chart, Finding
 from decocdr_ray.evaluation.splits import luck
@@ -27,20 +26,13 @@ _NEIGHBOURS = (1, 3, 10)
 _USERS = 2000
 
 
-class SupportSizes(Experiment, Job[Finding]):
+class SupportSizes(Probing):
     """Each device keeps a random few of its local items, and orders one slate by them alone.
 
     Accuracy is the share of pairs of a held-out and another item that are in the right order.
     """
 
     title = name = "Table 1: MRM against KNN"
-    follows = True
-
-    def jobs(self) -> list[Job[Any]]:
-        return [self]
-
-    def finding(self, outcomes: Outcomes) -> Finding:
-        return outcomes.findings[self.name]
 
     def run(self, bench: Bench, workers: Workers) -> Finding:
         task = bench.task
@@ -113,9 +105,8 @@ def _accuracies(
             for model in models
         ]
         local, views = graphs.tensors(cohort.seen), shared.space.views
-        closeness = kernels(views, views.unpack(features["content"]), local["local_content"]).mean(
-            -2
-        )
+        offered = views.unpack(features["content"])
+        closeness = kernels(views, offered, local["local_content"]).mean(-2)
         nearest = torch.sort(
             closeness * (local["local_counts"] > 0)[..., None], dim=1, descending=True
         ).values

@@ -114,6 +114,8 @@ class SlateSizes(Experiment):
         """A slate shorter than the top N would lose by its length alone."""
         return [
             Product(f"K = {k}", settings, follows=True, stages=("device",))
+            if settings != self.settings
+            else Product()
             for k in (10, 20, 50)
             if k >= self.task.protocol.top
             for settings in [changed(self.settings, {"feedback.slate_size": k})]
