@@ -138,6 +138,13 @@ def test_a_header_that_is_not_utf8_gets_its_cause(server, admin, name):
     assert f"{name.lower()} is not UTF-8" in reply.json()["error"]
 
 
+def test_the_longest_id_fits_haproxys_buffer_in_both_token_and_url(server, cloud):
+    user_id = 512 * "\N{SUSHI}"
+    headers = bearer(mint_token(cloud, user_id))
+    reply = server.http.get("/v1/users", params={"user_id": user_id}, headers=headers)
+    assert reply.status_code == 200
+
+
 def test_prometheus_finds_the_counts_at_rays_exporter(server, admin, cloud):
     server.http.post(RECALL, json={"user_id": "never seen"}, headers=admin).raise_for_status()
     server.http.post(RECALL, json=BODY)

@@ -1,3 +1,4 @@
+import random
 import sqlite3
 import threading
 import time
@@ -189,6 +190,23 @@ def test_only_a_users_newest_rows_are_read_and_all_are_kept(opened):
     trained = newest.read_newest(opened, tables.interactions, 3)
     assert sorted(trained["time"]) == [0, 0, 1, 1, most + 47, most + 48, most + 49]
     assert len(users.export_user(opened, "busy")["interactions"]) == most + 50
+
+
+def test_the_longest_ids_and_the_largest_batches_fit_the_databases_limits(opened):
+    """Random text, because PostgreSQL compresses an index's row before it measures it."""
+    draw = random.Random(0)
+
+    def text(length):
+        return "".join(chr(draw.randrange(0x10000, 0x110000)) for _ in range(length))
+
+    user_ids = [text(512) for _ in range(64)]
+    users.record(opened, [users.Entry(own, [Interaction(text(64), own)]) for own in user_ids])
+    assert users.UserReader(opened).read(user_ids)[1].keys() == set(user_ids)
+    change_items(opened, {text(512): {"a\0": "b\0"} for _ in range(1000)}, {})
+    assert [own.attributes for own in items_since(opened, 0)[1]] == 1000 * [{"a\0": "b\0"}]
+    with opened.transaction() as connection:  # as a flush of counts does after an outage
+        locked = users.lock_users(opened, connection, map(str, range(22_000)), changing=False)
+    assert len(locked) == 22_000
 
 
 def test_promoting_the_control_ends_an_experiment():
