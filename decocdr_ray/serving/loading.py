@@ -1,13 +1,17 @@
 """Opens a version, and refuses one that cannot answer."""
 
-from pathlib import Path
+from __future__ import annotations
 
-from decocdr_ray.cloud.provider import Provider
-from decocdr_ray.cloud.users import Lately
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from decocdr_ray.cloud.versions import version_names
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import CloudFolder
 from decocdr_ray.protocol import RecallRequest, Report
+
+if TYPE_CHECKING:
+    from decocdr_ray.cloud.provider import Provider
 
 
 class NotFound(DecocdrError):
@@ -16,6 +20,10 @@ class NotFound(DecocdrError):
 
 def open_sound(cloud: CloudFolder, version: str, maps: Path | None = None) -> Provider:
     """Checksums find damaged files, and a trial recall finds weights that are of no use."""
+    # They load torch, which takes longer than most of an operator's commands.
+    from decocdr_ray.cloud.provider import Provider
+    from decocdr_ray.cloud.users import Lately
+
     if version not in version_names(cloud):
         raise NotFound(f"there is no version {version!r}")
     try:

@@ -24,7 +24,8 @@ from decocdr_ray.serving.settings import ServingSettings
 from decocdr_ray.serving.slate_ids import Receipt
 from decocdr_ray.serving.store.database import Database, Unavailable
 from decocdr_ray.serving.store.exposures import Exposure, add_exposures
-from decocdr_ray.serving.store.users import Entry, UserReader, record
+from decocdr_ray.serving.store.reader import UserReader
+from decocdr_ray.serving.store.users import Entry, record
 
 T = TypeVar("T")
 _log = logging.getLogger("ray.serve")

@@ -2,6 +2,8 @@
 
 import shutil
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -50,6 +52,11 @@ def test_a_port_that_cannot_be_had_is_refused(refusal, cloud):
         port = taken.getsockname()[1]
         assert f"port {port}: address already in use" in refusal(cloud.root.parent, port=port)
     assert "no such port" in refusal(cloud.root.parent, port=70000)
+
+
+def test_listing_versions_or_keys_loads_no_torch():
+    check = "import sys, decocdr_ray.serving.operating; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
 
 
 def test_the_builder_names_what_is_wrong_with_its_arguments(monkeypatch):

@@ -19,6 +19,7 @@ from decocdr_ray.serving.slate_ids import Receipt
 from decocdr_ray.serving.store import engines, leases, newest, tables, users
 from decocdr_ray.serving.store.database import Database, Unavailable
 from decocdr_ray.serving.store.items import change_items, items_since
+from decocdr_ray.serving.store.reader import UserReader
 from decocdr_ray.serving.store.releases import Release
 
 from .postgres import PASSWORD
@@ -182,11 +183,11 @@ def test_only_a_users_newest_rows_are_read_and_all_are_kept(opened):
     entries = [users.Entry("busy", events), *(users.Entry(u, events[:2]) for u in "ab")]
     users.record(opened, [*entries, *(users.Entry("busy", [], own, report) for own in receipts)])
 
-    _, lately = users.UserReader(opened).read(["a", "busy", "b", "stranger"])
+    _, lately = UserReader(opened).read(["a", "busy", "b", "stranger"])
     assert lately["busy"].used == [("new", most, most + 49)]
     assert lately["busy"].reports == newest.REPORTS * [report]
     assert lately["a"].used == lately["b"].used == [("old", 2, 1)]
-    assert users.UserReader(opened).read(["a"])[1] == {"a": lately["a"]}
+    assert UserReader(opened).read(["a"])[1] == {"a": lately["a"]}
     trained = newest.read_newest(opened, tables.interactions, 3)
     assert sorted(trained["time"]) == [0, 0, 1, 1, most + 47, most + 48, most + 49]
     assert len(users.export_user(opened, "busy")["interactions"]) == most + 50
@@ -201,7 +202,7 @@ def test_the_longest_ids_and_the_largest_batches_fit_the_databases_limits(opened
 
     user_ids = [text(512) for _ in range(64)]
     users.record(opened, [users.Entry(own, [Interaction(text(64), own)]) for own in user_ids])
-    assert users.UserReader(opened).read(user_ids)[1].keys() == set(user_ids)
+    assert UserReader(opened).read(user_ids)[1].keys() == set(user_ids)
     change_items(opened, {text(512): {"a\0": "b\0"} for _ in range(1000)}, {})
     assert [own.attributes for own in items_since(opened, 0)[1]] == 1000 * [{"a\0": "b\0"}]
     with opened.transaction() as connection:  # as a flush of counts does after an outage
