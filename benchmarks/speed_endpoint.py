@@ -45,7 +45,9 @@ class _Http:
 
     def __init__(self, case: Case, url: str) -> None:
         self._case, self._url = case, url
-        self._pool = urllib3.PoolManager(maxsize=_CONNECTIONS, retries=False, timeout=300)
+        # A GET is repeated after 503, which is the answer while a device model is being exported.
+        retries = urllib3.Retry(30, allowed_methods=["GET"], status_forcelist=[503])
+        self._pool = urllib3.PoolManager(maxsize=_CONNECTIONS, retries=retries, timeout=300)
         self.authorize()
 
     def authorize(self) -> None:
