@@ -1,5 +1,6 @@
 """The pipeline as jobs on three nodes that share nothing but S3, while its parts are killed."""
 
+import json
 import os
 import re
 import subprocess
@@ -15,6 +16,7 @@ import yaml
 from decocdr_ray import DecocdrError, Run
 from decocdr_ray.cloud.provider import Provider
 from decocdr_ray.cloud.users import read_simulated_reports
+from decocdr_ray.data.synthetic import write_synthetic_logs
 from decocdr_ray.device.state import read_states
 from decocdr_ray.evaluation.metrics import per_user_metrics
 from decocdr_ray.layout import SHARDS, RunFolder
@@ -82,6 +84,25 @@ def story(cluster, s3, synthetic, quick_settings, tmp_path_factory):
         Location.of(f"{folder}{file.path.removeprefix(remote.path)}").write_bytes(file.read_bytes())
     seen.run = RunFolder(Location.of(folder))
     return seen
+
+
+def test_an_evaluation_runs_as_a_job(cluster, quick_settings, tmp_path):
+    """It comes first, while no node has been killed. Its folder must be a shared mount."""
+    logs = write_synthetic_logs(tmp_path, users=120, items=150)
+    settings = quick_settings(
+        retrieval={"epochs": 1},
+        ranking={"cuts": 2, "episodes": 200, "steps": 5},
+        device={"meta_steps": 2},
+        feedback={"rounds": 1, "steps": 3},
+    )
+    (tmp_path / "settings.yaml").write_text(yaml.safe_dump(settings.model_dump()))
+    arguments = [f"--{name}={getattr(logs, name)}" for name in ("events", "items", "target")]
+    arguments += [f"--config={tmp_path}/settings.yaml", f"--out={tmp_path}/out"]
+    job = cluster.submit("jobs/evaluate.py", *arguments, "--trials=1", "--experiments")
+    assert job.returncode == 0, job.stdout
+    assert sorted(os.listdir(tmp_path / "out")) == ["metrics.json", "report.html"]
+    found = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert {"raw", "device", "popularity"} <= set(found["methods"])
 
 
 def test_workers_and_actors_run_on_both_nodes(story, cluster):
