@@ -1,6 +1,8 @@
 """The `decocdr` program. Nothing heavy is imported until the arguments have been read."""
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 import textwrap
@@ -17,6 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = vars(make_parser().parse_args(arguments or ["--help"]))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names from files, in any locale
+    atexit.register(gc.freeze)  # spares the exit a search of all of torch's objects for cycles
     try:
         options.pop("execute")(**options)
     except (DecocdrError, OSError) as error:
