@@ -25,6 +25,7 @@ COMMANDS = {
 PLACEHOLDERS = {
     r"\bRUN\b": "runs/first",
     r"\bDOMAIN\b": "shop",
+    r"\bCUT\b": "time",
     r"--events (FILE\.\.\.|LOG)": "--events events.csv",
     r"--items FILE\.\.\.": "--items items.csv",
     r"(jobs/fit\.py) \.\.\.": r"\1 --events events.csv --target shop --out /runs/first",
