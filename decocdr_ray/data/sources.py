@@ -31,7 +31,7 @@ class Source:
         return cls(path, domain) if "://" in path or not cls(text).files() else cls(text)
 
     def files(self) -> list[Location]:
-        """Sorted by path. Names that begin with `.` or `_` are a writer's own, and left out."""
+        """In a fixed order. Names that begin with `.` or `_` are a writer's own, and left out."""
         if not self.path:  # an unset shell variable, not the working folder
             raise DecocdrError("a path is empty")
         location = Location.of(self.path)
@@ -41,7 +41,9 @@ class Source:
         while _WILDCARD.search(location.path) and not location.exists():
             steps.insert(0, location.name)
             location = location.parent
-        return list(_matches(location, steps)) if steps else []
+        # With `**`, a pattern may match both a folder and a file in it.
+        found = {file.path: file for file in _matches(location, steps)} if steps else {}
+        return list(found.values())
 
 
 def domain_of_folder(file: Location) -> str | None:

@@ -45,6 +45,8 @@ def as_ids(column: pl.Series) -> pl.Series:
     if (ids.str.len_bytes() > limits.ID_CHARACTERS).any():
         too_long = ids.str.len_chars() > limits.ID_CHARACTERS
         refuse(ids, too_long, f"at most {limits.ID_CHARACTERS} characters")
+    # No request may hold one, so such a user could never be erased.
+    refuse(ids, ids.str.contains("\0", literal=True), "text without a NUL character")
     if column.name == "domain":
         # " shop" would otherwise pass for a local domain beside the target "shop".
         names = ids.unique().sort()

@@ -344,3 +344,16 @@ def test_spaces_around_an_attribute_and_the_form_of_its_accents_make_no_differen
 def test_a_bare_list_of_users_is_told_what_it_lacks(write_file):
     with refused(path := write_file("ann\nbo\n", ".txt"), "user_id .put that name above the ids"):
         read_user_ids(path)
+
+
+def test_a_space_after_each_separator_leaves_quotes_working(write_file):
+    header = '"user_id", "item_id", domain\n'
+    file = write_file(f'{header}"u", "5"" disk", shop\n{header}v, 7", "shop"\n')
+    events = read(file, {"repeated headers": 1})
+    assert events["item_id", "domain"].rows() == [('5" disk', "shop"), ('7"', "shop")]
+
+
+def test_an_id_that_no_request_could_hold_is_refused(write_file):
+    file = write_file("user_id,item_id,domain\nu,i,shop\nu\0,i,shop\n")
+    with refused(file, "line 3: column user_id .*without a NUL"):
+        read(file)

@@ -26,6 +26,7 @@ def log(item, domain="shop"):
         ("logs/*.csv", "a"),
         ("logs/**/*.csv", "acd"),
         ("logs/**", "cdab"),
+        ("logs/**/*", "cdab"),
         ("logs/202?/*", "cd"),
         ("logs/2024/[x]=1.csv", "c"),
         ("file://{here}/logs/*.gz", "b"),

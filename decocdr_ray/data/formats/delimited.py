@@ -52,7 +52,7 @@ class Delimited:
             end += len(line.encode())
             if line := line.removeprefix("\ufeff").rstrip("\r\n")[: csv.field_size_limit()]:
                 used, spaced = _dialect_of(line, separator)
-                header = next(csv.reader([line], delimiter=used))
+                header = next(csv.reader([line], delimiter=used, skipinitialspace=spaced))
                 candidates.append(cls(text, header, used, quoted, number, end, spaced))
                 if not lacking(header):
                     break
@@ -85,7 +85,7 @@ class Delimited:
                 if _spans_lines(block):
                     unchecked -= _count(islice(strict_rows, unchecked))
                 rows = pl.DataFrame(block.select(numbers.values()).rename_columns(list(numbers)))
-                yield rows.select(pl.all().str.strip_prefix(" ")) if self.spaced else rows
+                yield rows.select(_unspaced(pl.all(), self.quoted)) if self.spaced else rows
         except pa.ArrowInvalid:
             # Arrow names no line, and takes a part without rows for a fault.
             if _count(self._first_lines(part)):
@@ -146,6 +146,12 @@ def _parsing(separator: str, quoted: bool) -> arrow_csv.ParseOptions:
         newlines_in_values=quoted,
         invalid_row_handler=lambda row: "error" if row.text.strip(_BLANK + separator) else "skip",
     )
+
+
+def _unspaced(text: pl.Expr, quoted: bool) -> pl.Expr:
+    """To Arrow, a quote after the space is ordinary text."""
+    inside = text.str.extract(r'^ "(.*)"$').str.replace_all('""', '"', literal=True)
+    return inside.fill_null(text.str.strip_prefix(" ")) if quoted else text.str.strip_prefix(" ")
 
 
 def _count(rows: Iterator[int]) -> int:

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from decocdr_ray.data import formats
 from decocdr_ray.data.formats import WHOLE, Part, Selection, parts_from
+from decocdr_ray.errors import DecocdrError
 from decocdr_ray.storage import Location
 
 _BLOCK_ROWS = 250_000
@@ -44,7 +46,7 @@ class Parquet:
         with self._open() as file:
             groups = range(file.num_row_groups)[part.start : part.stop]
             for block in file.iter_batches(_BLOCK_ROWS, groups, sorted(set(names.values()))):
-                yield pl.DataFrame(block.select(names.values()).rename_columns(list(names)))
+                yield pl.DataFrame([_series(name, block[own]) for name, own in names.items()])
 
     def place(self, part: Part, row: int) -> str:
         return f"row {sum(self._group_rows()[: part.start]) + row + 1}"
@@ -54,4 +56,30 @@ class Parquet:
             return [file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)]
 
     def _open(self) -> pq.ParquetFile:
-        return pq.ParquetFile(self.location.path, filesystem=self.location.filesystem)
+        return pq.ParquetFile(
+            self.location.path,
+            filesystem=self.location.filesystem,
+            pre_buffer=False,  # or every group that was read stays in memory
+            coerce_int96_timestamp_unit="us",  # in nanoseconds, Spark's far dates wrap around
+        )
+
+
+def _series(name: str, values: pa.Array) -> pl.Series:
+    """Neither library checks a file's text, and Polars lacks some of Arrow's types."""
+    try:
+        values.validate(full=True)
+    except pa.ArrowInvalid as error:
+        raise DecocdrError(f"column {name} is damaged ({error})") from None
+    kind = values.type
+    if kind == pa.uuid():
+        digits = pl.Series(name, values.storage).bin.encode("hex")
+        return digits.str.replace(r"^(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
+    if isinstance(kind, pa.BaseExtensionType):
+        values = values.storage
+    elif pa.types.is_dictionary(kind):
+        values = values.dictionary_decode()
+    elif pa.types.is_decimal256(kind):
+        values = values.cast(pa.string())
+    elif pa.types.is_timestamp(kind) and kind.tz:  # such as +05:30
+        values = values.cast(pa.timestamp(kind.unit, "UTC"))
+    return pl.Series(name, values)
