@@ -2,44 +2,28 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
-import numpy as np
-from msgspec.structs import replace
 
 from decocdr_ray.device import outbox
 from decocdr_ray.device.endpoint import Endpoint, Unreachable
-from decocdr_ray.device.memory import Event, carried_over, entry_of, remember
+from decocdr_ray.device.fetching import fetch_slate
+from decocdr_ray.device.memory import Event, entry_of, remember
 from decocdr_ray.device.personal import PersonalModel, open_model
-from decocdr_ray.device.store import HeldModel, State, Store
+from decocdr_ray.device.showing import Ranked, Reason, place_of, ranked, reasons
+from decocdr_ray.device.store import State, Store
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.privacy.ledger import Ledger
 from decocdr_ray.privacy.settings import PrivacySettings
 from decocdr_ray.protocol import DEFAULT_SLATE_SIZE, Feedback, Interaction, RecallRequest, Slate
 
 __all__ = ["Device", "Endpoint", "Event", "PrivacySettings", "Ranked", "Reason"]
-_LOG = logging.getLogger("decocdr_ray.device")
-_LONGEST_SLATE_ID = 8192
-
-
-class Ranked(msgspec.Struct, frozen=True, gc=False):
-    item_id: str
-    score: float
-    cloud_rank: int  # its place in the slate as sent, from 1
-
-
-class Reason(NamedTuple):
-    domain: str
-    item_id: str
-    attributes: dict[str, str]
-    effect: float  # what this local item adds to the score, relative to the rest of the slate
 
 
 class Device:
@@ -93,7 +77,7 @@ class Device:
         with suppress(Unreachable):
             self.flush()  # first, so that the slate reflects it
         try:
-            self._fetch(wanted)
+            fetch_slate(self._store, self._endpoint, wanted)
             self.offline = False
         except Unreachable:
             if self._store.read().slate is None:
@@ -105,11 +89,7 @@ class Device:
         """The last slate, best first. A model that has never adapted here does so first."""
         state, slate = self._adapted()
         scores = self._personal(state).scores(slate, state.weights) if slate.items else None
-        if scores is None:
-            return [Ranked(i.item_id, i.score, place) for place, i in enumerate(slate.items, 1)]
-        order = np.argsort(-scores, kind="stable")
-        item_ids = [slate.items[place].item_id for place in order.tolist()]
-        return list(map(Ranked, item_ids, scores[order].tolist(), (order + 1).tolist()))
+        return ranked(slate, scores)
 
     def adapt(self) -> None:
         """Fit the device's own weights to all that it has recorded."""
@@ -121,9 +101,8 @@ class Device:
     def explain(self, item_id: str, most: int = 3) -> list[Reason]:
         """The local items that lift this item of the last slate, the strongest first."""
         state, slate = self._adapted()
-        effects = self._personal(state).effects(slate, state.weights, _place(slate, item_id))
-        reasons = [Reason(e.domain, e.item_id, dict(e.attributes), lift) for e, lift in effects]
-        return sorted((r for r in reasons if r.effect > 0), key=lambda r: -r.effect)[:most]
+        effects = self._personal(state).effects(slate, state.weights, place_of(slate, item_id))
+        return reasons(effects)[:most]
 
     def click(self, item_id: str) -> None:
         """The person took this item of the last slate. The provider will be told, as it is."""
@@ -194,35 +173,6 @@ class Device:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _fetch(self, request: RecallRequest) -> None:
-        before = self._store.read()
-        held = before.model
-        if held and before.slate and before.slate.model_version != held.version:
-            try:
-                held = self._download(before.slate.model_version, held)
-            except DecocdrError as error:  # the endpoint goes on packing slates for the old one
-                _LOG.warning("keeping the device model %s: %s", held.version, error)
-        request = replace(request, model_version=held.version if held else None)
-        slate = self._endpoint.recall(request)
-        version = slate.features_version or slate.model_version
-        if held is None or held.version != version:
-            held = self._download(version, held)
-        if len(slate.slate_id) > _LONGEST_SLATE_ID:
-            raise DecocdrError("the slate's id is too long")
-        model = open_model(held.bundle)
-        slate = model.checked(slate, request.k)
-        with self._store.edit() as state:
-            if state.model and state.model.bundle != held.bundle:
-                state.weights = b""
-                old, new = open_model(state.model.bundle).manifest.space, model.manifest.space
-                state.entries = carried_over(state.entries, old, new)
-            state.model, state.slate = held, slate
-
-    def _download(self, version: str, held: HeldModel | None) -> HeldModel:
-        downloaded = self._endpoint.device_model(version, held)
-        open_model(downloaded.bundle)  # refuses a damaged one
-        return downloaded
-
     def _adapted(self) -> tuple[State, Slate]:
         state = self._store.read()
         if not state.weights:
@@ -239,7 +189,7 @@ class Device:
 
     def _remember_shown(self, state: State, item_id: str, *, taken: bool) -> Slate:
         slate = _slate_of(state)
-        features = self._personal(state).model.features([slate.items[_place(slate, item_id)]])
+        features = self._personal(state).model.features([slate.items[place_of(slate, item_id)]])
         event = Event(self._target, item_id, positive=taken)
         entry = entry_of(event, self._clock(), features["content"].tobytes())
         state.entries = remember(state.entries, [entry], self._target)
@@ -250,10 +200,3 @@ def _slate_of(state: State) -> Slate:
     if state.slate is None:
         raise DecocdrError("the device has no slate yet: call `recommend` first")
     return state.slate
-
-
-def _place(slate: Slate, item_id: str) -> int:
-    for place, item in enumerate(slate.items):
-        if item.item_id == item_id:
-            return place
-    raise DecocdrError(f"{item_id!r} is not an item of the last slate")
