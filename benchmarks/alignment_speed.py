@@ -60,7 +60,7 @@ def sweep(anchor: pl.DataFrame, follower: pl.DataFrame, window: int) -> object:
 
 
 def mine(rule: str, anchor: pl.DataFrame, follower: pl.DataFrame, window: int) -> object:
-    settings = AlignSettings.of(rule=rule, window=window)
+    settings = AlignSettings.model_validate({"rule": rule, "window": window})
     return mine_pairs(Timeline.of(anchor), Timeline.of(follower), settings).height
 
 

@@ -1,12 +1,8 @@
 """The settings of all steps of alignment."""
 
-from __future__ import annotations
-
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
-
-from decocdr_ray.errors import DecocdrError
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class AlignSettings(BaseModel):
@@ -43,13 +39,3 @@ class AlignSettings(BaseModel):
     anchors: Literal["weighted", "strongest"] = Field(
         default="weighted", description="What an item with several anchors copies."
     )
-
-    @classmethod
-    def of(cls, **options: object) -> AlignSettings:
-        """From command-line options, where None means the default."""
-        try:
-            return cls.model_validate({k: v for k, v in options.items() if v is not None})
-        except ValidationError as error:
-            fault = error.errors()[0]
-            option = str(fault["loc"][0]).replace("_", "-")
-            raise DecocdrError(f"--{option}: {fault['msg']}") from error

@@ -65,11 +65,6 @@ def new_file(out: PathLike | Location, overwrite: bool, *inputs: Input) -> Locat
     return file
 
 
-def check_seed(seed: int) -> None:
-    if seed < 0:
-        raise DecocdrError(f"the seed must be at least 0, not {seed}")
-
-
 def read_pairs(pairs: Input, domain: str | None) -> pl.DataFrame:
     with scratch_folder() as scratch:
         return files.read_pairs(as_sources(pairs, "pairs", scratch), domain)

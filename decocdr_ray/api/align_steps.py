@@ -11,15 +11,8 @@ from decocdr_ray.alignment import files, timeline, vectors
 from decocdr_ray.alignment.following import why_no_pair
 from decocdr_ray.alignment.mining import mine_pairs
 from decocdr_ray.alignment.settings import AlignSettings
-from decocdr_ray.api.align_inputs import (
-    check_seed,
-    new_file,
-    read_domains,
-    read_pairs,
-    scratch_folder,
-    sweeper,
-)
-from decocdr_ray.api.inputs import Input, PathLike
+from decocdr_ray.api.align_inputs import new_file, read_domains, read_pairs, scratch_folder, sweeper
+from decocdr_ray.api.inputs import Input, PathLike, check_training_seed
 from decocdr_ray.data.settings import DataSettings
 from decocdr_ray.data.tables import as_sources
 from decocdr_ray.errors import DecocdrError
@@ -104,7 +97,7 @@ def train_anchor(
     overwrite: bool = False,
 ) -> vectors.Vectors:
     """Write the anchor's vectors: all, or with `pairs` only those that a follower needs."""
-    check_seed(seed)
+    check_training_seed(seed)
     files.check_ending(file := new_file(out, overwrite, events, pairs), (".parquet",))
     paired = None if pairs is None else read_pairs(pairs, None)["anchor_item_id"]
     (own,), _ = read_domains(events, [domain], data)
@@ -128,7 +121,7 @@ def follow(
     overwrite: bool = False,
 ) -> vectors.Vectors:
     """Write a follower's vectors, in the space of the anchor's and of their size."""
-    check_seed(seed)
+    check_training_seed(seed)
     files.check_ending(
         file := new_file(out, overwrite, events, pairs, anchor_vectors), (".parquet",)
     )

@@ -12,9 +12,9 @@ from decocdr_ray.alignment.following import follow_anchor
 from decocdr_ray.alignment.settings import AlignSettings
 from decocdr_ray.alignment.timeline import export_timeline
 from decocdr_ray.alignment.vectors import Vectors, train_anchor
-from decocdr_ray.api.align_inputs import check_seed, new_file, read_domains, sweeper
+from decocdr_ray.api.align_inputs import new_file, read_domains, sweeper
 from decocdr_ray.api.align_steps import DEFAULTS, Export
-from decocdr_ray.api.inputs import Input, PathLike
+from decocdr_ray.api.inputs import Input, PathLike, check_training_seed
 from decocdr_ray.data.settings import DataSettings
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.progress import Stages, silent
@@ -46,7 +46,7 @@ def align(
     stages: Stages = silent,
 ) -> Alignment:
     """Write `pairs.csv`, `vectors.parquet` and `alignment.json` into the folder `out`."""
-    check_seed(seed)
+    check_training_seed(seed)
     followers = [follower] if isinstance(follower, str) else list(follower)
     names = [anchor, *followers]
     if not followers or len(set(names)) < len(names):

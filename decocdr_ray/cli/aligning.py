@@ -6,6 +6,8 @@ from argparse import ArgumentParser
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from decocdr_ray.errors import DecocdrError
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -52,26 +54,35 @@ def add_events(command: ArgumentParser) -> None:
 def add_options(command: ArgumentParser, out: str, *settings: str) -> None:
     command.add_argument("--out", required=True, metavar=out)
     command.add_argument("--overwrite", action="store_true", help="replace what was written before")
-    command.add_argument("--config", metavar="FILE", help="its data section says how to read files")
+    command.add_argument("--config", metavar="FILE", help="its sections data and alignment count")
     if "epochs" in settings:
         command.add_argument("--seed", type=int, default=0, metavar="N", help="of skip-gram (0)")
     for name in settings:
         option = _SETTINGS[name]
         metavar = None if "choices" in option else "N"
-        command.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, **option)
+        command.add_argument(_flag(name), metavar=metavar, **option)
 
 
 def keywords(options: dict[str, Any]) -> dict[str, Any]:
-    """The parsed options as the Python call takes them."""
+    """The parsed options as the Python call takes them. An option overrides the config."""
+    from pydantic import ValidationError
+
     from decocdr_ray.alignment.settings import AlignSettings
     from decocdr_ray.config import Settings
 
-    stated = {name: options.pop(name, None) for name in _SETTINGS}
-    config = options.pop("config")
-    return options | {
-        "settings": AlignSettings.of(**stated),
-        "data": Settings.from_file(config).data if config else None,
-    }
+    config = Settings.from_file(options["config"]) if options["config"] else None
+    stated = {name: options[name] for name in _SETTINGS if options.get(name) is not None}
+    try:
+        settings = AlignSettings(**(config.alignment.model_dump() if config else {}) | stated)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise DecocdrError(f"{_flag(str(fault['loc'][0]))}: {fault['msg']}") from error
+    others = {name: options[name] for name in options.keys() - {"config", *_SETTINGS}}
+    return others | {"settings": settings, "data": config.data if config else None}
+
+
+def _flag(setting: str) -> str:
+    return f"--{setting.replace('_', '-')}"
 
 
 def describe_export(domain: str, export: Export) -> str:

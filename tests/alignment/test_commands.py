@@ -99,6 +99,14 @@ def test_finding_no_pair_is_said(decocdr, planted):
         )
 
 
+def test_a_config_sets_what_no_option_does(decocdr):
+    Path("settings.yaml").write_text("alignment: {min_visitors: 9999}")
+    line = "timeline --events events.csv --domain shop --config settings.yaml --out t.csv"
+    with pytest.raises(SystemExit, match="no item has 9999 visitors"):
+        decocdr(line)
+    assert "The timeline of 'shop' has" in decocdr(f"{line} --min-visitors 5")
+
+
 FOLLOW = "follow --events events.csv --domain news --pairs planted.csv --out v.parquet"
 
 
@@ -109,7 +117,7 @@ FOLLOW = "follow --events events.csv --domain news --pairs planted.csv --out v.p
         (f"{ALIGN} --follower shop --out o", "each domain once"),
         (f"{ALIGN} --min-visitors 0 --out o", "--min-visitors: Input should be greater"),
         (f"{ALIGN} --lift nan --out o", "--lift: Input should be a finite number"),
-        (f"{ALIGN} --seed -1 --out o", "the seed must be at least 0"),
+        (f"{ALIGN} --seed -1 --out o", "the seed must be from 0"),
         (f"{ALIGN} --out truth.csv", "is a file; name a folder"),
         ("align --events days.csv --anchor shop --follower news --out o", "whole days only"),
         ("align --events none.csv --anchor shop --follower news --out o", "has no timestamps"),

@@ -28,7 +28,7 @@ def execute(events: list[str], **options: Any) -> None:
     from decocdr_ray.cli.display import progress_bars
 
     with progress_bars() as stages:
-        result = align(sources(events), stages=stages, **aligning.keywords(dict(options)))
+        result = align(sources(events), stages=stages, **aligning.keywords(options))
     aligning.print_counted(result.counted)
     for domain, export in result.exports.items():
         print(aligning.describe_export(domain, export))

@@ -19,5 +19,5 @@ def add_arguments(command: ArgumentParser) -> None:
 def execute(events: list[str], **options: Any) -> None:
     from decocdr_ray.api.align_steps import train_anchor
 
-    vectors = train_anchor(sources(events), **aligning.keywords(dict(options)))
+    vectors = train_anchor(sources(events), **aligning.keywords(options))
     print(f"Vectors written to {options['out']}: {len(vectors.item_ids):,}.")

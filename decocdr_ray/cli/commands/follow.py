@@ -20,5 +20,5 @@ def add_arguments(command: ArgumentParser) -> None:
 def execute(events: list[str], **options: Any) -> None:
     from decocdr_ray.api.align_steps import follow
 
-    vectors = follow(sources(events), **aligning.keywords(dict(options)))
+    vectors = follow(sources(events), **aligning.keywords(options))
     print(f"Vectors written to {options['out']}: {len(vectors.item_ids):,}.")

@@ -19,7 +19,7 @@ def add_arguments(command: ArgumentParser) -> None:
 def execute(**options: Any) -> None:
     from decocdr_ray.api.align_steps import mine
 
-    mined = mine(**aligning.keywords(dict(options)))
+    mined = mine(**aligning.keywords(options))
     if mined.no_pair_because:
         print(f"Found no pair: {mined.no_pair_because}.")
     print(f"Pairs written to {options['out']}: {mined.pairs.height:,}.")

@@ -16,6 +16,6 @@ def add_arguments(command: ArgumentParser) -> None:
 def execute(events: list[str], **options: Any) -> None:
     from decocdr_ray.api.align_steps import export_timeline
 
-    export, counted = export_timeline(sources(events), **aligning.keywords(dict(options)))
+    export, counted = export_timeline(sources(events), **aligning.keywords(options))
     aligning.print_counted(counted)
     print(aligning.describe_export(options["domain"], export))
