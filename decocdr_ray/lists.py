@@ -6,11 +6,9 @@ from functools import partial
 import polars as pl
 
 from decocdr_ray.backend import Backend
-from decocdr_ray.data.schema import shard_of
+from decocdr_ray.data.schema import LISTS, shard_of
 from decocdr_ray.progress import Progress
 from decocdr_ray.simulation import Simulator, Stage
-
-_COLUMNS = {"user_id": pl.String, "item_id": pl.String, "rank": pl.Int64, "score": pl.Float32}
 
 
 def make_lists(
@@ -28,7 +26,7 @@ def make_lists(
         partial(Simulator.recommend, shard=shard, user_ids=ids, stage=stage, top=top)
         for shard, ids in shards.iter_rows()
     ]
-    lists = [pl.DataFrame(schema=_COLUMNS)]
+    lists = [LISTS.to_frame()]
     for done, part in enumerate(backend.simulate(simulator, calls), 1):
         lists.append(part)
         progress(done / len(calls))

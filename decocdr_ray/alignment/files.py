@@ -16,7 +16,7 @@ from decocdr_ray.data.events import clean_events, device_side
 from decocdr_ray.data.files import errors_naming
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.data.opening import open_source
-from decocdr_ray.data.rows import Kept, with_columns, with_keys
+from decocdr_ray.data.rows import Kept, with_all_keys, with_columns, with_keys
 from decocdr_ray.data.schema import EVENT, Role
 from decocdr_ray.data.settings import DataSettings, Reading
 from decocdr_ray.data.sources import Source
@@ -84,9 +84,7 @@ def read_pairs(sources: Sequence[Source], domain: str | None) -> pl.DataFrame:
 
 
 def _weighted(batch: pl.DataFrame, domain: str | None) -> Kept:
-    rows, dropped = with_keys(with_columns(batch, ["weight"]), _PAIRS)
-    if dropped:
-        raise DecocdrError("needs both an anchor_item_id and a follower_item_id")
+    rows, dropped = with_all_keys(with_columns(batch, ["weight"]), _PAIRS)
     if domain and "follower_domain" in rows.columns:
         rows = rows.filter(pl.col("follower_domain").cast(pl.String) == domain)
     weight = as_exact_numbers(rows["weight"]).fill_null(1)

@@ -45,9 +45,11 @@ def play_fleet(
     summary, folder = Run(run).summary, RunFolder(Location.of(run))
     if not folder.devices.root.exists():
         raise DecocdrError(f"{folder.root}: has no devices/ folder, which a fleet needs")
+    if not states and folder.root.in_object_store:
+        raise DecocdrError(f"{folder.root}: devices keep SQLite files; name a folder with --states")
     fleet = LiveFleet(
         devices=folder.devices,
-        states=Path(states or (folder.devices.root / "live").path).absolute(),
+        states=Path(states or (folder.devices.root / "live").path).expanduser().absolute(),
         target=summary.target,
         url=url,
         token=partial(mint_token, folder.cloud),

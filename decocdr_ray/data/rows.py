@@ -8,6 +8,7 @@ import polars as pl
 
 from decocdr_ray.data.schema import Role
 from decocdr_ray.data.values import as_ids, as_text
+from decocdr_ray.errors import DecocdrError
 
 
 class Kept(NamedTuple):
@@ -43,6 +44,13 @@ def with_keys(batch: pl.DataFrame, role: Role) -> Kept:
                 dropped[f"{role.name} without {key}"] = count
             batch = batch.drop_nulls(key)
     return Kept(batch, dropped)
+
+
+def with_all_keys(batch: pl.DataFrame, role: Role) -> Kept:
+    """The same for a file in which a row that lacks a key is an error."""
+    if (kept := with_keys(batch, role)).dropped:
+        raise DecocdrError(f"has no {' or no '.join(role.keys)}")
+    return kept
 
 
 def _count_filled(rows: pl.DataFrame) -> int:

@@ -1,4 +1,4 @@
-"""The columns of logs and of shards, and which shard holds a user."""
+"""The columns of logs, shards and ranked lists, and which shard holds a user."""
 
 from typing import NamedTuple
 
@@ -33,6 +33,10 @@ EVENT = pl.Schema(
         "positive": pl.Boolean,
         "domain": pl.String,
     }
+)
+
+LISTS = pl.Schema(
+    {"user_id": pl.String, "item_id": pl.String, "rank": pl.Int64, "score": pl.Float32}
 )
 
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import polars as pl
 
+from decocdr_ray.data.schema import LISTS
 from decocdr_ray.device.client import Device, Endpoint, Event, PrivacySettings
 from decocdr_ray.device.endpoint import Unreachable
 from decocdr_ray.device.inputs import moment_of_events
 from decocdr_ray.layout import DevicesFolder
 
 _PATIENCE = 3  # devices in a row without any slate, before the endpoint counts as down
-_LIST = {"user_id": pl.String, "item_id": pl.String, "rank": pl.Int64, "score": pl.Float32}
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Tally:
     and feedback that is still `queued`."""
     seconds: list[float] = field(default_factory=list)
     """Of each `Device.recommend`, retries and downloads included."""
-    lists: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_LIST))
+    lists: pl.DataFrame = field(default_factory=LISTS.to_frame)
     """`user_id, item_id, rank, score`: the top of each device's last list."""
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -69,7 +69,7 @@ class LiveFleet:
                 tally.counts["without a slate"] += 1
                 if (failures := failures + 1) == min(_PATIENCE, len(user_ids)):
                     raise
-        tally.lists = pl.DataFrame(rows, _LIST, orient="row")
+        tally.lists = pl.DataFrame(rows, LISTS, orient="row")
         return tally
 
     def _play_rounds(self, device: Device, tally: Tally) -> None:

@@ -1,6 +1,7 @@
 """From a user's files to a task, through the same readers as `fit`."""
 
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -8,7 +9,7 @@ from decocdr_ray.backend import Backend
 from decocdr_ray.data.counts import ShardSummary
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.data.opening import open_source
-from decocdr_ray.data.rows import Kept, with_keys
+from decocdr_ray.data.rows import with_all_keys
 from decocdr_ray.data.schema import EVENT, Role
 from decocdr_ray.data.settings import DataSettings
 from decocdr_ray.data.tables import as_sources
@@ -27,15 +28,9 @@ def read_truth(given: object, float_ids: bool | None, scratch: Location) -> pl.D
     sources = as_sources(given, _TRUTH.name, scratch)
     reading = DataSettings(float_ids=float_ids)
     files = (file for each in sources for file in open_source(each, _TRUTH, reading)[0])
-    batches = [rows.select(PAIR) for file in files for rows, _ in file.read(_whole_pairs)]
+    whole = partial(with_all_keys, role=_TRUTH)
+    batches = [rows.select(PAIR) for file in files for rows, _ in file.read(whole)]
     return pl.concat([EVENT.to_frame().select(PAIR), *batches]) if sources else None
-
-
-def _whole_pairs(batch: pl.DataFrame) -> Kept:
-    kept = with_keys(batch, _TRUTH)
-    if kept.dropped:
-        raise DecocdrError("has a row without a user_id or an item_id")
-    return kept
 
 
 def read_task(

@@ -2,10 +2,12 @@
 
 from argparse import ArgumentParser
 
+from decocdr_ray.cli.arguments import add_run
+
 
 def add_arguments(command: ArgumentParser) -> None:
-    command.add_argument("run", metavar="RUN")
-    command.add_argument("--out", required=True, metavar="DIR")
+    add_run(command)
+    command.add_argument("--out", required=True, metavar="DIR", help="the folder for the files")
     command.add_argument("--version", metavar="V", help="such as v1; by default the newest")
 
 

@@ -3,12 +3,12 @@
 from argparse import SUPPRESS, ArgumentParser
 from typing import Any
 
-from decocdr_ray.cli.arguments import add_address
+from decocdr_ray.cli.arguments import add_address, add_run
 from decocdr_ray.errors import DecocdrError
 
 
 def add_arguments(command: ArgumentParser) -> None:
-    command.add_argument("run", metavar="RUN")
+    add_run(command)
     command.add_argument("--url", required=True, help="serves RUN, and will store the reports")
     for name, kind, meaning in (
         ("devices", int, "most users to play (1000)"),

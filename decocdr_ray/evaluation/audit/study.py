@@ -16,6 +16,7 @@ from decocdr_ray.evaluation.audit.attack import Attacker
 from decocdr_ray.evaluation.audit.exposure import measure_exposure
 from decocdr_ray.evaluation.audit.results import FORMAT, Audit, Leak, Scenario, TraitSummary
 from decocdr_ray.evaluation.audit.traits import audited_users, check_columns, find_traits
+from decocdr_ray.evaluation.checking import changed
 from decocdr_ray.evaluation.fitting import fit_task
 from decocdr_ray.evaluation.metrics import per_user_metrics
 from decocdr_ray.evaluation.splits import luck
@@ -40,15 +41,14 @@ class Reporting:
     def applied(self, settings: Settings) -> Settings:
         """A lifetime passes within one window, while the trait stays the same."""
         total = self.reports * (self.epsilon or 0)
-        privacy = {
-            "exact": self.epsilon is None,
-            "window_epsilon": total,
-            "lifetime_epsilon": total,
+        changes = {
+            "feedback.rounds": self.reports,
+            "privacy.exact": self.epsilon is None,
+            "privacy.report_epsilon": self.epsilon or settings.privacy.report_epsilon,
+            "privacy.window_epsilon": total,
+            "privacy.lifetime_epsilon": total,
         }
-        fields = settings.model_dump()
-        fields["privacy"] |= privacy | ({"report_epsilon": self.epsilon} if self.epsilon else {})
-        fields["feedback"]["rounds"] = self.reports
-        return Settings(**fields)
+        return changed(settings, changes)
 
 
 def reportings(settings: Settings, epsilons: Sequence[float]) -> Iterator[Reporting]:
