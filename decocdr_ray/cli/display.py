@@ -8,7 +8,6 @@ import numpy as np
 from rich import progress as bars
 from rich.console import Console
 
-from decocdr_ray.alignment.outcome import Provider
 from decocdr_ray.api.run import Run
 from decocdr_ray.data.counts import ShardSummary
 from decocdr_ray.data.files import InputFile
@@ -57,7 +56,7 @@ def describe_run(run: Run) -> str:
         "Items": _kinds(summary.item_kinds) or "no attributes",
         "Profiles": _kinds(summary.profile_kinds),
         **_remarks(data, summary.unreadable),
-        "Aligned": [f"{name}: {_aligned(each)}" for name, each in summary.aligned.items()],
+        "Aligned": [f"{name}: {each}" for name, each in summary.aligned.items()],
         "Skipped": [
             f"{count:,} events of {domain}: their items have none of the target's attributes"
             for domain, count in summary.unusable.items()
@@ -70,13 +69,6 @@ def describe_run(run: Run) -> str:
         "Saved": f"{run.path} (model {summary.model_version}; Ray's output is in fit.log)",
     }
     return _labelled(lines)
-
-
-def _aligned(provider: Provider) -> str:
-    if provider.none_because:
-        return f"no vectors ({provider.none_because})"
-    tie = f"{provider.pairs:,} pairs with the target" if provider.pairs else "the anchor"
-    return f"{provider.vectors:,} vectors; {tie}"
 
 
 def describe_inspection(inspection: Inspection) -> str:
