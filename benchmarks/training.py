@@ -1,11 +1,12 @@
 """MetaRM's towers beside stock PyTorch recipes and implicit's ALS. Prints Markdown.
 
-    python benchmarks/training.py FOLDER [--workers 2]
+    python benchmarks/training.py FOLDER [--workers 2] [--tune-on SMALLER_FOLDER] [--torchrec]
 
 FOLDER is from scale.py. Every method gets the same cores: one process each, joined by Gloo on
 loopback, or as many threads for ALS. Ray isn't started. An example is one predicted item. The
-stock recipes train the same towers on the same batches, of at most our size. ALS is tuned on
-the held-out items themselves, which favours it.
+stock recipes train the same towers on the same batches, at their best size. ALS is tuned on
+the held-out items themselves, which favours it. --torchrec needs an environment of its own, with
+this package, torchrec 1.8 and fbgemm-gpu-cpu 1.8, and times that peer instead of ALS.
 """
 
 import argparse
@@ -19,30 +20,34 @@ from pathlib import Path
 import faiss
 import numpy as np
 import polars as pl
+import stock_training as stock
 import torch
 from implicit.cpu.als import AlternatingLeastSquares
 from scipy import sparse
 from threadpoolctl import threadpool_limits
-from torch import Tensor, distributed, nn
+from torch import distributed
 
 from decocdr_ray.cloud.log import Clock, Histories, TargetLog, read_events
 from decocdr_ray.cloud.retrieval import item_keys, user_queries
 from decocdr_ray.cloud.training import team
-from decocdr_ray.cloud.training.batches import Batch, BatchSampler
+from decocdr_ray.cloud.training.batches import BatchSampler
+from decocdr_ray.cloud.training.first_step import encode_items
 from decocdr_ray.cloud.training.towers import TowerTrainer
 from decocdr_ray.config import Settings
 from decocdr_ray.distributed.resources import use_one_thread
 from decocdr_ray.features.space import FeatureSpace
-from decocdr_ray.features.views import Views
 from decocdr_ray.layout import SHARDS, RunFolder
-from decocdr_ray.models.towers import SHARPNESS, ItemTower, UserTower
 from decocdr_ray.ragged import padded_places
 from decocdr_ray.storage import Location
 
 SETTINGS = Settings()
-JUDGED_USERS = 2000
-NO_PROFILE = Views(0, 1, 0)
+JUDGED_USERS = 1000
 ALS_GRID = {"factors": (64, 128), "alpha": (10, 100), "regularization": (1, 100)}
+RECIPES = {  # with the batch sizes to try, and the steps to time
+    "DDP with dense Adam": (stock.dense_adam, (1024,), 6),
+    "DDP with SparseAdam and in-batch softmax": (stock.sparse_adam, (128, 256, 512, 1024), 40),
+}
+TORCHREC = {"TorchRec": (stock.torchrec_fused, (512, 1024, 2048), 40)}
 
 
 class Log:
@@ -98,51 +103,11 @@ def als(log: Log, threads: int, **options: float) -> tuple[float, float]:
     return last, next(seconds for recall, seconds in curve if recall >= 0.99 * last)
 
 
-class Stock(nn.Module):
-    def __init__(self, views: Views, packed: np.ndarray, sparse_ids: bool) -> None:
-        super().__init__()
-        dims, self.views, self.packed = SETTINGS.retrieval.dims, views, packed
-        self.ids = nn.Embedding(len(packed), dims, sparse=sparse_ids)
-        self.towers = nn.ModuleList([ItemTower(views, dims), UserTower(NO_PROFILE, dims)])
-
-    def forward(self, batch: Batch, offsets: Tensor) -> Tensor:
-        items, users = self.towers
-        vectors = items(self.views.unpack(self.packed[batch.rows.numpy()]), self.ids(batch.rows))
-        positives, history, negatives = batch.gather(vectors)
-        taste = SHARPNESS * users(history, batch.known, torch.zeros(len(history), 1))
-        hits = (positives * taste[:, None]).sum(-1) + offsets[batch.positives]
-        if self.ids.sparse:  # in-batch softmax
-            misses = taste @ positives.flatten(0, 1).T
-            return (misses.logsumexp(1, keepdim=True) - hits)[batch.wanted].mean()
-        misses = (taste @ negatives.T + offsets[batch.negatives]).logsumexp(1, keepdim=True)
-        return (torch.logaddexp(hits, misses) - hits)[batch.wanted].mean()
-
-
-def stock_rate(model: Stock, sampler: BatchSampler, users: int, steps: int) -> float:
-    wrapped = nn.parallel.DistributedDataParallel(model)
-    optimisers = [torch.optim.Adam(model.towers.parameters(), fused=True)]
-    if model.ids.sparse:
-        optimisers.append(torch.optim.SparseAdam(model.ids.parameters()))
-    else:
-        optimisers.append(torch.optim.Adam(model.ids.parameters(), fused=True))
-    examples = started = 0
-    for step in range(-2, steps):
-        if step == 0:
-            examples, started = 0, time.perf_counter()
-        batch = sampler.draw(users)
-        model.zero_grad()
-        wrapped(batch, sampler.offsets[batch.rows]).backward()
-        for optimiser in optimisers:
-            optimiser.step()
-        examples += int(batch.wanted.sum())
-    return float(team.total([examples])[0]) / (time.perf_counter() - started)
-
-
 def stages_of(steps: int) -> Iterator[int]:
     """Recall is measured after each: often at first."""
-    done = 0
+    yield (done := 0)  # the start alone
     while done < steps:
-        yield (more := min(max(done // 2, 25), steps - done))
+        yield (more := min(max(done, 25), steps - done))
         done += more
 
 
@@ -150,53 +115,68 @@ def our_recall(log: Log, towers: TowerTrainer) -> float:
     """Of the towers and popularity alone, as the index holds them: no subnetwork A."""
     vectors, offsets = towers.item_vectors(), log.histories.offsets
     places, real = padded_places(offsets[log.judged], offsets[log.judged + 1], 200)
-    history = torch.from_numpy(vectors[log.histories.entries.items[places]])
+    summed = torch.from_numpy(
+        (vectors[log.histories.entries.items[places]] * real[..., None]).sum(1)
+    )
     with torch.no_grad():
-        taste = towers.users(history, torch.from_numpy(real).float(), torch.zeros(len(real), 1))
+        taste = towers.users(summed, torch.from_numpy(real.sum(1)), torch.zeros(len(real), 1))
     keys = item_keys(vectors, np.log(log.users_of_item + 0.1))
     return log.recall(user_queries(taste.numpy()), keys)
 
 
-def work(rank: int, workers: int, meeting: str, folder: Path, goal: tuple[float, float]) -> None:
+def work(
+    rank: int, workers: int, meeting: str, folder: Path, goal: tuple | None, recipes: dict
+) -> None:
     use_one_thread()
     distributed.init_process_group("gloo", f"file://{meeting}", rank=rank, world_size=workers)
     say: Callable[..., None] = print if rank == 0 else lambda *_, **__: None
     torch.manual_seed(0)
     rng, log = np.random.default_rng(rank), Log(folder, team.own_shards())
+    torch.optim.Adam([torch.zeros(1)])  # the first one imports for seconds
 
     started = time.perf_counter()
     space = FeatureSpace.fit(log.items, "item_id", SETTINGS.features)
-    packed, profiles = space.encode(log.items), torch.zeros(len(log.histories.lengths), 1)
-    towers = TowerTrainer(space.views, packed, NO_PROFILE, SETTINGS.retrieval.dims, profiles)
-    encoding, training = time.perf_counter() - started, 0.0
+    packed, profiles = encode_items(space, log.items), torch.zeros(len(log.histories.lengths), 1)
+    towers = TowerTrainer(space.views, packed, stock.NO_PROFILE, SETTINGS.retrieval.dims, profiles)
+    spent, reached = [time.perf_counter() - started], None
     steps = towers.plan(int(log.users_of_item.sum()), SETTINGS.retrieval.epochs)
-    reached = None
     for more in stages_of(steps):
         distributed.barrier()
         started = time.perf_counter()
         towers.train(log.histories, log.users_of_item, more, rng)
-        training += time.perf_counter() - started
-        if rank == 0 and reached is None and our_recall(log, towers) >= goal[0]:
-            reached = encoding + training
+        spent.append(time.perf_counter() - started)
+        if rank == 0 and goal and reached is None and our_recall(log, towers) >= goal[0]:
+            reached = sum(spent)
     sampler = BatchSampler(log.histories, log.users_of_item, rng)
     per_step = np.mean([int(sampler.draw(towers.batch).wanted.sum()) for _ in range(20)])
-    ours = team.total([per_step])[0] * steps / training
-    if rank == 0:
+    ours = team.total([per_step])[0] * steps / sum(spent[2:])
+    if rank == 0 and goal:
         verdict = f"{reached:.1f} s, {reached / goal[1]:.2f} of ALS's" if reached else "never"
-        print(f"| the towers reach that, with {encoding:.1f} s of encoding | {verdict} |")
-        print(f"| the towers' Recall@100 after {training:.0f} s | {our_recall(log, towers):.4f} |")
-    say(f"| the towers, examples a second | {ours:,.0f} |", flush=True)
-    del towers
-    for name, sparse_ids, sizes, count in (
-        ("DDP with dense Adam", False, (1024,), 8),
-        ("DDP with SparseAdam and in-batch softmax", True, (128, 256, 512, 1024), 30),
-    ):
-        rate = max(
-            stock_rate(Stock(space.views, packed, sparse_ids), sampler, size, count)
-            for size in sizes
+        print(f"| the towers reach that, encoding and their start included | {verdict} |")
+        print(
+            f"| the towers' Recall@100 after {sum(spent):.0f} s | {our_recall(log, towers):.4f} |"
         )
+    say(f"| the towers, examples a second | {ours:,.0f} |", flush=True)
+    shape = len(packed), towers.users.history.in_features
+    del towers
+    for name, (make, sizes, count) in recipes.items():
+        recipe = make(*shape)
+        rate = max(stock.examples_a_second(recipe, sampler, size, count) for size in sizes)
         say(f"| {name} | {rate:,.0f}; ours is {ours / rate:.1f} times that |", flush=True)
+        del recipe
     distributed.destroy_process_group()
+
+
+def tuned_als(folder: Path, tuned_on: Path | None, threads: int) -> tuple[float, float]:
+    with threadpool_limits(1, "blas"):
+        log = Log(tuned_on or folder, range(SHARDS))
+        grid = [dict(zip(ALS_GRID, each, strict=True)) for each in product(*ALS_GRID.values())]
+        results = [als(log, threads, **each) for each in grid]
+        goal, best = max(zip(results, grid, strict=True), key=lambda pair: pair[0])
+        if tuned_on:
+            goal = als(Log(folder, range(SHARDS)), threads, **best)
+    print(f"| ALS, {best} | Recall@100 {goal[0]:.4f}, within 1% after {goal[1]:.1f} s |")
+    return goal
 
 
 def main() -> None:
@@ -204,21 +184,15 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tune-on", type=Path, help="a smaller FOLDER, to choose ALS's settings")
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--torchrec", action="store_true")
     options = parser.parse_args()
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    with threadpool_limits(1, "blas"):
-        log = Log(options.tune_on or options.folder, range(SHARDS))
-        grid = [dict(zip(ALS_GRID, each, strict=True)) for each in product(*ALS_GRID.values())]
-        results = [als(log, options.workers, **each) for each in grid]
-        goal, best = max(zip(results, grid, strict=True), key=lambda pair: pair[0])
-        if options.tune_on:
-            goal = als(Log(options.folder, range(SHARDS)), options.workers, **best)
-    print("| what | figure |\n|---|---|")
-    print(
-        f"| ALS, {best} | Recall@100 {goal[0]:.4f}, within 1% after {goal[1]:.1f} s |", flush=True
-    )
+    print("| what | figure |\n|---|---|", flush=True)
+    goal, recipes = None, TORCHREC
+    if not options.torchrec:
+        goal, recipes = tuned_als(options.folder, options.tune_on, options.workers), RECIPES
     with tempfile.TemporaryDirectory() as scratch:
-        arguments = options.workers, f"{scratch}/meeting", options.folder, goal
+        arguments = options.workers, f"{scratch}/meeting", options.folder, goal, recipes
         torch.multiprocessing.spawn(work, arguments, options.workers)
 
 

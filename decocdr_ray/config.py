@@ -34,8 +34,13 @@ class FeatureSettings(Section):
 
 
 class RetrievalSettings(Section):
-    dims: int = Field(default=64, ge=4, le=512, description="Size of a tower's vector.")
-    epochs: float = Field(default=8, gt=0, description="Passes of the towers over the log.")
+    dims: int | None = Field(
+        default=None,
+        ge=4,
+        le=512,
+        description="Size of a tower's vector; by default 64, or 128 above 50,000 items.",
+    )
+    epochs: float = Field(default=2, gt=0, description="Passes of the towers over the log.")
     candidates: int = Field(
         default=400, ge=10, description="Items that subnetwork A scores per user."
     )
@@ -89,6 +94,10 @@ class ClusterSettings(Section):
     workers: int = Field(default=1, ge=1, le=16, description="Ray Train workers.")
     actors: int | None = Field(
         default=None, ge=1, description="Device actors; by default one per CPU."
+    )
+    gpus: bool | Literal["auto"] = Field(
+        default="auto",
+        description="Use GPUs; auto does so if one is free, and true waits for an autoscaler's.",
     )
 
 

@@ -21,7 +21,7 @@ def fingerprint(logs: Logs, settings: Settings, seed: int | None) -> str:
     identify = _content if is_small else _stamp
     parts = [
         [version("decocdr-ray"), journal.FORMAT, logs.target, seed],
-        settings.model_dump_json(exclude={"cluster": {"actors"}}),  # they change no result
+        settings.model_dump_json(exclude={"cluster": {"actors", "gpus"}}),  # only where it runs
         *(
             [
                 f.role.name,

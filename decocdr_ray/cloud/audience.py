@@ -66,7 +66,10 @@ class Audience:
             if now is not None and len(items):
                 self.idle[user] = np.log1p(256 * max(now - clocks[0], 0))
         self.recent_vectors = torch.from_numpy(pool.vectors[self.recent])
-        self.vectors = tower(self.recent_vectors, torch.from_numpy(self.weights), profiles)
+        weights = torch.from_numpy(self.weights)
+        self.vectors = tower(
+            (weights[:, None] @ self.recent_vectors)[:, 0], weights.sum(1), profiles
+        )
 
     def features(self, rows: np.ndarray, content: Tensor) -> Tensor:
         """[users, candidates, feature_count] for candidates `rows` with attributes `content`."""

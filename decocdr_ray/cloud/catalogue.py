@@ -102,8 +102,7 @@ class Catalogue:
         rows = np.fromiter(described, np.int64)
         packed = space.encode(attribute_table(list(described.values()), space.kinds))
         if (added := rows >= self._trained).any():
-            blank = torch.zeros(1, pool.vectors.shape[1])
-            vectors = self._model.first_step.items(pool.views.unpack(packed[added]), blank).numpy()
+            vectors = self._model.first_step.items(pool.views.unpack(packed[added])).numpy()
             donors = self._donors[(vectors @ pool.vectors[self._donors].T).argmax(axis=1)]
             for array in pool.arrays().values():
                 array[rows[added]] = array[donors]

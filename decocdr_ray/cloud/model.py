@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import faiss
 import msgspec
+import numpy as np
 import polars as pl
 import safetensors.numpy
 import safetensors.torch
@@ -66,7 +67,10 @@ class Model:
         return {
             DESCRIPTION_FILE: msgspec.json.encode(self.description),
             "item-ids.parquet": item_ids.getvalue(),
-            "pool.safetensors": safetensors.numpy.save(arrays),
+            "pool.safetensors": safetensors.numpy.save(
+                # It writes an array's memory as it lies, whatever its strides.
+                {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+            ),
             "index.faiss": faiss.serialize_index(self.retriever.index).tobytes(),
             "first-step.safetensors": weights_file(self.first_step),
             SECOND_STEP_FILE: weights_file(self.second_step),

@@ -10,7 +10,7 @@ from decocdr_ray.config import ClusterSettings
 from decocdr_ray.data.logs import Logs
 from decocdr_ray.data.shards import ShardSummary
 from decocdr_ray.distributed.fleet import Fleet, fleet_size
-from decocdr_ray.distributed.resources import cpu_share
+from decocdr_ray.distributed.resources import cpu_share, gpu_shares
 from decocdr_ray.layout import SHARDS, RunFolder
 from decocdr_ray.progress import Progress
 from decocdr_ray.simulation import Simulator
@@ -31,6 +31,7 @@ class OnRay:
     def __init__(self, run: RunFolder, settings: ClusterSettings) -> None:
         self._run, self._settings, self._keeps = run, settings, False
         self._cpus: float | None = None
+        self._gpus: list[float] = []  # of the workers, then of the actors
         self._trainer: Trainer | None = None
         self._fleet: tuple[Simulator, Fleet[Simulator]] | None = None
 
@@ -58,7 +59,9 @@ class OnRay:
             try:
                 with self._stage():
                     scratch = (self._run.root / "training").draft()
-                    self._trainer = self._trainer or Trainer(workers, self._share(workers), scratch)
+                    if not self._trainer:
+                        cpus, gpus = self._share(workers), min(self._gpu_shares()[:workers])
+                        self._trainer = Trainer(workers, cpus, gpus, scratch)
                     self._trainer.train(training, progress)
                 return
             except TrainingFailedError as error:
@@ -74,7 +77,8 @@ class OnRay:
                 self._close_fleet()
             if not self._fleet:
                 actors = fleet_size(self._settings.actors, len(calls))
-                self._fleet = simulator, Fleet(simulator, actors, self._share(actors))
+                gpus = self._gpu_shares()[self._settings.workers :]
+                self._fleet = simulator, Fleet(simulator, actors, self._share(actors), gpus)
             yield from self._fleet[1].map(calls)
 
     @contextmanager
@@ -89,9 +93,17 @@ class OnRay:
 
     def _share(self, asking: int) -> float:
         """Workers and actors that stay take turns at working, but both must fit on the cluster."""
-        both = self._settings.workers + fleet_size(self._settings.actors, SHARDS)
-        self._cpus = self._cpus or cpu_share(both if self._keeps else asking)
+        self._cpus = self._cpus or cpu_share(self._both() if self._keeps else asking)
         return self._cpus
+
+    def _gpu_shares(self) -> list[float]:
+        if not (wanted := self._settings.gpus):
+            return [0.0] * self._both()
+        self._gpus = self._gpus or gpu_shares(self._both(), required=wanted is True)
+        return self._gpus
+
+    def _both(self) -> int:
+        return self._settings.workers + fleet_size(self._settings.actors, SHARDS)
 
     def _close_fleet(self) -> None:
         if self._fleet:
@@ -100,6 +112,6 @@ class OnRay:
 
     def _release(self) -> None:
         self._close_fleet()
-        trainer, self._trainer, self._cpus = self._trainer, None, None
+        trainer, self._trainer, self._cpus, self._gpus = self._trainer, None, None, []
         if trainer:
             trainer.close()

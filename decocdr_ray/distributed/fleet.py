@@ -9,7 +9,13 @@ from typing import Any, Generic, TypeVar
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
-from decocdr_ray.distributed.resources import autoscales, cluster_cpus, cpu_share, use_one_thread
+from decocdr_ray.distributed.resources import (
+    autoscales,
+    cluster_cpus,
+    cpu_share,
+    use_given_gpu,
+    use_one_thread,
+)
 from decocdr_ray.errors import DecocdrError
 
 S = TypeVar("S")
@@ -21,6 +27,7 @@ _log = logging.getLogger("ray.decocdr")  # goes where Ray's output goes
 class DeviceActor:
     def start(self, state: Any) -> None:
         use_one_thread()
+        use_given_gpu()
         self._state = state
 
     def run(self, call: Callable[[Any], T]) -> T:
@@ -34,13 +41,16 @@ class Fleet(Generic[S]):
     So calls must bear being made twice, as a round does: played twice, it is played once.
     """
 
-    def __init__(self, state: S, actors: int, cpus: float | None = None) -> None:
+    def __init__(
+        self, state: S, actors: int, cpus: float | None = None, gpus: Sequence[float] = ()
+    ) -> None:
+        """The first actors get the shares in `gpus`. One that replaces another gets none."""
         self._state, self._cpus = ray.put(state), cpus or cpu_share(actors)
         self._class: Any = ray.remote(DeviceActor)
         self._idle: list[Any] = []
         self._awaited: dict[ray.ObjectRef, tuple[Any, int | None]] = {}  # None: it is starting
-        for _ in range(actors):
-            self._add_actor(self._cpus)
+        for number in range(actors):
+            self._add_actor(self._cpus, gpus[number] if number < len(gpus) else 0)
 
     def map(self, calls: Sequence[Callable[[S], T]]) -> Iterator[T]:
         """The calls' results, in any order. After an error, only `close` is left."""
@@ -78,8 +88,10 @@ class Fleet(Generic[S]):
     def _is_busy(self) -> bool:
         return any(call is not None for _, call in self._awaited.values())
 
-    def _add_actor(self, cpus: float) -> None:
-        actor = self._class.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
+    def _add_actor(self, cpus: float, gpus: float = 0) -> None:
+        # With a GPU it asks for no CPU, which other actors may have taken on that node.
+        options = {"num_cpus": 0 if gpus else cpus, "num_gpus": gpus}
+        actor = self._class.options(**options, scheduling_strategy="SPREAD").remote()
         self._awaited[actor.start.remote(self._state)] = actor, None
 
 

@@ -1,15 +1,16 @@
-"""How much CPU each worker asks for and uses."""
+"""How much CPU and GPU each worker asks for and uses."""
 
 import time
 from collections.abc import Sequence
 
 import ray
-from ray._private.state import available_resources_per_node
+from ray._private.state import available_resources_per_node, total_resources_per_node
 
 from decocdr_ray.errors import DecocdrError
 
 _RELEASE_SECONDS = 2
 _SHARES = (1.0, 0.5, 0.25, 0.1)
+_MOST_ON_A_GPU = 8  # each process takes some of its memory just to start
 
 
 def cluster_cpus() -> int:
@@ -44,6 +45,35 @@ def largest_share(workers: int, free_by_node: Sequence[float]) -> float:
         f"{workers * _SHARES[-1]:g} CPU, "
         f"and the cluster has {sum(free_by_node):g} free"
     )
+
+
+def gpu_shares(workers: int, *, required: bool) -> list[float]:
+    """Each worker's share of a GPU, zero for those that find no room."""
+    # Only nodes whose GPUs are all free: Ray doesn't say on which of them a free fraction lies.
+    owned, free = total_resources_per_node(), available_resources_per_node()
+    gpus = int(sum(n.get("GPU", 0) for id_, n in free.items() if _has_all(n, owned.get(id_, {}))))
+    if required and not gpus:
+        if not autoscales():
+            raise DecocdrError("cluster.gpus is true, and the cluster has no free GPU")
+        gpus = 1
+    if not gpus:
+        return [0.0] * workers
+    on_each = min(1 << (-(-workers // gpus) - 1).bit_length(), _MOST_ON_A_GPU)
+    return [1 / on_each if worker < on_each * gpus else 0.0 for worker in range(workers)]
+
+
+def _has_all(free: dict[str, float], owned: dict[str, float]) -> bool:
+    return free.get("GPU") == owned.get("GPU")
+
+
+def use_given_gpu() -> None:
+    """A node with a GPU may still have torch's CPU build."""
+    import torch
+
+    from decocdr_ray import accelerator
+
+    if ray.get_gpu_ids() and torch.cuda.is_available():
+        accelerator.use("cuda")
 
 
 def use_one_thread() -> None:

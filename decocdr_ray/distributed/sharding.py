@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import Any
 
 import ray.data
+from ray.exceptions import OutOfMemoryError, WorkerCrashedError
 
 from decocdr_ray.data.counts import Counts, ShardSummary, Task
 from decocdr_ray.data.logs import Logs
@@ -28,7 +29,11 @@ def _run_on_ray(tasks: Sequence[Task]) -> list[Counts]:
     # The cluster already runs pickled functions; nothing pickled is stored or comes from a file.
     rows = [{"number": number, "task": pickle.dumps(task)} for number, task in enumerate(tasks)]
     blocks = ray.data.from_items(rows, override_num_blocks=len(rows))
-    done = blocks.map(_run_task, num_cpus=cpu_share(1)).take_all()
+    try:
+        # Ray Data's own limit is none, so a task that always dies would be tried for ever.
+        done = blocks.map(_run_task, num_cpus=cpu_share(1), max_retries=3).take_all()
+    except (WorkerCrashedError, OutOfMemoryError) as error:
+        raise DecocdrError("a task that shards the logs keeps dying; is memory short?") from error
     outcomes = [pickle.loads(row["outcome"]) for row in sorted(done, key=itemgetter("number"))]
     for outcome in outcomes:
         if isinstance(outcome, DecocdrError):

@@ -19,7 +19,7 @@ from ray.train.v2.api.config import FailureConfig, RunConfig
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from decocdr_ray.distributed.desk import Desk
-from decocdr_ray.distributed.resources import autoscales, use_one_thread
+from decocdr_ray.distributed.resources import autoscales, use_given_gpu, use_one_thread
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.progress import Progress
 from decocdr_ray.storage import Location
@@ -34,7 +34,7 @@ _STOP_SECONDS = 30
 class Trainer:
     """Workers read their own shards and publish the model, so nothing large passes through here."""
 
-    def __init__(self, workers: int, cpus: float, scratch: Location) -> None:
+    def __init__(self, workers: int, cpus: float, gpus: float, scratch: Location) -> None:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self._desk: Any = (
             ray.remote(Desk).options(num_cpus=0, scheduling_strategy=here).remote(workers)
@@ -44,7 +44,10 @@ class Trainer:
             partial(_work, self._desk),
             torch_config=_NoRendezvous(),
             scaling_config=ray.train.ScalingConfig(
-                num_workers=workers, resources_per_worker={"CPU": cpus}, placement_strategy="SPREAD"
+                num_workers=workers,
+                use_gpu=gpus > 0,
+                resources_per_worker={"CPU": 0, "GPU": gpus} if gpus else {"CPU": cpus},
+                placement_strategy="SPREAD",
             ),
             run_config=RunConfig(  # type: ignore[arg-type]
                 name="decocdr",
@@ -113,6 +116,7 @@ class _NoRendezvous(TorchConfig):
 
 def _work(desk: Any) -> None:
     use_one_thread()
+    use_given_gpu()
     context = ray.train.get_context()
     rank, workers = context.get_world_rank(), context.get_world_size()
     if workers > 1:

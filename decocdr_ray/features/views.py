@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 PLACE_DIMS = 4  # x, y and z in km from the catalogue's centre, then 1 if the place is known
 WORDS = 40
+_WORD_STEP = 8
 WORD_BUCKETS = 1 << 15
 WORD = np.dtype([("bucket", "<u2"), ("weight", "u1")])
 MAX_DIMS = 1024
@@ -90,7 +91,7 @@ class Views(Struct, frozen=True):
         return torch.from_numpy(self.dense(packed))
 
     def words(self, packed: np.ndarray) -> tuple["Tensor", "Tensor"]:
-        """[..., WORDS] buckets, and their weights with unit length."""
+        """[..., words] buckets, and their weights with unit length."""
         import torch
 
         buckets, weights = self._words(packed)
@@ -98,7 +99,11 @@ class Views(Struct, frozen=True):
 
     def _words(self, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         words = packed[..., : self._text_bytes].view(WORD)
-        return words["bucket"].copy(), _unit(words["weight"])
+        # Unused places come last, and titles leave most of them unused.
+        width = WORDS
+        while width > _WORD_STEP and not words["weight"][..., width - _WORD_STEP].any():
+            width -= _WORD_STEP
+        return words["bucket"][..., :width].copy(), _unit(words["weight"][..., :width])
 
 
 def as_int8(directions: np.ndarray) -> np.ndarray:

@@ -12,11 +12,11 @@ SHARPNESS = 7.0  # turns a cosine into a log of how much likelier than its popul
 
 def to_unit(vectors: Tensor) -> Tensor:
     """Very short vectors, of items about which nothing is known, stay short."""
-    return normalize(vectors, dim=-1, eps=0.1)
+    return vectors * torch.linalg.vecdot(vectors, vectors).clamp(min=0.01).rsqrt()[..., None]
 
 
 class ItemTower(nn.Module):
-    """Attributes plus an id vector. The id vectors start at zero, so a new item works."""
+    """Predicts an item's vector from its attributes, so that a new item has one."""
 
     def __init__(self, views: Views, dims: int) -> None:
         super().__init__()
@@ -24,11 +24,8 @@ class ItemTower(nn.Module):
         self.projection = nn.Linear(self.sketch.dims, dims, bias=False)
         nn.init.normal_(self.projection.weight, std=dims**-0.5)
 
-    def forward(self, content: Tensor, id_vectors: Tensor) -> Tensor:
-        return to_unit(self.project(content) + id_vectors)
-
-    def project(self, content: Tensor) -> Tensor:
-        return self.projection(self.sketch(content))
+    def forward(self, content: Tensor) -> Tensor:
+        return normalize(self.projection(self.sketch(content)), dim=-1)
 
 
 class UserTower(nn.Module):
@@ -42,8 +39,6 @@ class UserTower(nn.Module):
         nn.init.eye_(self.history.weight)
         nn.init.zeros_(self.profile.weight)
 
-    def forward(self, history: Tensor, weights: Tensor, profile: Tensor) -> Tensor:
-        """[users, dims] from item vectors [users, events, dims], zero-weighted where padded."""
-        shares = weights / (weights.sum(-1, keepdim=True) + 0.5)
-        mean = torch.bmm(shares[:, None], history).squeeze(1)
-        return self.history(mean) + self.profile(self.sketch(profile))
+    def forward(self, summed: Tensor, weight: Tensor, profile: Tensor) -> Tensor:
+        """[users, dims] from the weighted sum of a user's item vectors, and the sum of weights."""
+        return self.history(summed / (weight[:, None] + 0.5)) + self.profile(self.sketch(profile))

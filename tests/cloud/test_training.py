@@ -29,7 +29,7 @@ def random_log(seed, users=60, events=1500):
 
 
 def test_an_update_touches_only_its_own_rows():
-    table = RowAdagrad(100, 4)
+    table = RowAdagrad(torch.zeros(100, 4), 1.0)
     before = table.vectors.clone()
     table.update(torch.tensor([3, 7]), torch.ones(2, 4))
     assert (table.vectors < before).any(1).nonzero().flatten().tolist() == [3, 7]
@@ -125,17 +125,36 @@ def test_a_large_pool_finds_nearly_the_lookalikes_of_an_exact_search(monkeypatch
     assert np.mean([np.isin(a, b).mean() for a, b in zip(exact, grouped, strict=True)]) > 0.95
 
 
-def test_folding_the_projection_keeps_the_vectors_and_training_goes_on(monkeypatch):
-    monkeypatch.setattr("decocdr_ray.cloud.training.towers._PROJECTION_STEPS", 3)
-    rng, views = np.random.default_rng(0), Views(0, 4, 0)
-    users, items = np.repeat(np.arange(30), 5), rng.integers(50, size=150)
-    entries = History(items, np.ones(150, np.float32), np.zeros(150))
-    histories = Histories(np.arange(0, 151, 5), users, entries, np.zeros(150))
-    packed = rng.integers(1, 100, (60, 4)).astype(np.uint8)
-    towers = TowerTrainer(views, packed, Views(0, 1, 0), 8, torch.zeros(30, 1))
-    towers.train(histories, np.bincount(items, minlength=60), 3, rng)
-    before = towers.item_vectors()
-    towers.train(histories, np.bincount(items, minlength=60), 3, rng)
-    after = towers.item_vectors()
-    np.testing.assert_allclose(after[50:], before[50:], atol=1e-6)  # nobody used these
-    assert np.abs(after[:50] - before[:50]).max() > 0.01
+def grouped_log(groups, rng):
+    """Each of 40 users a group keeps to its 30 items. Item i is in group i % groups."""
+    users = np.repeat(np.arange(40 * groups), 8)
+    items = users % groups + groups * rng.random((40 * groups, 30)).argsort()[:, :8].ravel()
+    zeros = np.zeros(len(users))
+    histories = Histories(
+        np.arange(0, len(users) + 1, 8), users, History(items, zeros, zeros), zeros
+    )
+    return histories, np.bincount(items, minlength=31 * groups)  # nobody used a group's last item
+
+
+def test_the_start_finds_groups_of_items_that_have_no_attributes():
+    torch.manual_seed(0)
+    rng, views = np.random.default_rng(0), Views(0, 1, 0)
+    histories, users = grouped_log(12, rng)
+    towers = TowerTrainer(views, np.zeros((372, 1), np.uint8), views, 16, torch.zeros(480, 1))
+    towers.train(histories, users, 0, rng)
+    vectors = towers.item_vectors()[:360]
+    nearest = np.argsort(-vectors @ vectors.T)[:, 1:11]
+    assert (nearest % 12 == np.arange(360)[:, None] % 12).mean() > 0.95
+
+
+def test_an_item_that_nobody_used_lands_with_those_of_like_attributes():
+    torch.manual_seed(0)
+    rng, views = np.random.default_rng(0), Views(0, 12, 0)
+    histories, users = grouped_log(12, rng)
+    packed = (rng.integers(30, size=(372, 12)) + 90 * np.eye(12)[np.arange(372) % 12]).astype("u1")
+    towers = TowerTrainer(views, packed, Views(0, 1, 0), 16, torch.zeros(480, 1))
+    towers.train(histories, users, 20, rng)
+    vectors = towers.item_vectors()
+    assert ((vectors[360:] @ vectors[:360].T).argmax(1) % 12).tolist() == list(range(12))
+    added_later = towers.items(views.unpack(packed[360:])).detach().numpy()
+    np.testing.assert_allclose(added_later, vectors[360:], atol=2e-3)

@@ -33,6 +33,24 @@ def test_a_full_cluster_says_what_is_needed():
         largest_share(1, [0, 0])
 
 
+@pytest.mark.parametrize(
+    ("workers", "free", "shares"),
+    [(2, 2, [1, 1]), (5, 2, [0.25] * 5), (17, 2, [0.125] * 16 + [0]), (2, 1.5, [0, 0])],
+)
+def test_gpus_are_shared_evenly_and_left_alone_if_in_use(workers, free, shares, monkeypatch):
+    monkeypatch.setattr(resources, "total_resources_per_node", lambda: {"a": {"GPU": 2}, "b": {}})
+    monkeypatch.setattr(resources, "available_resources_per_node", lambda: {"a": {"GPU": free}})
+    assert resources.gpu_shares(workers, required=False) == shares
+
+
+def test_a_required_gpu_is_awaited_only_from_an_autoscaler(ray_cluster, monkeypatch):
+    monkeypatch.setattr(resources, "available_resources_per_node", dict)
+    with pytest.raises(DecocdrError, match="no free GPU"):
+        resources.gpu_shares(2, required=True)
+    monkeypatch.setattr(resources, "autoscales", lambda: True)
+    assert resources.gpu_shares(2, required=True) == [0.5, 0.5]
+
+
 @pytest.fixture
 def leave_free(ray_cluster):
     """Takes all but so many of a real Ray's CPUs, and turns a hang into a failure."""

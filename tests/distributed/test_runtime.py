@@ -223,3 +223,24 @@ def test_a_task_that_never_fits_the_memory_ends_the_command(tmp_path):
     with program(tmp_path, source, **no_room) as process:
         assert told(process) == {"error": "a worker keeps running out of memory (see ray.log)"}
         assert process.wait(30) == 0
+
+
+def test_workers_and_actors_get_the_cluster_s_gpu_unless_it_is_declined(tmp_path):
+    """Ray is told of a GPU that isn't there, so they also show that they can do without."""
+    source = """
+        from decocdr_ray.config import ClusterSettings
+        from decocdr_ray.distributed.backend import OnRay
+        from decocdr_ray.layout import RunFolder
+        from decocdr_ray.storage import Location
+
+        note = Path("gpus").absolute()
+        with ray_session(log=log):
+            for gpus in ("auto", False):
+                with OnRay(RunFolder(Location.of("run")), ClusterSettings(gpus=gpus)) as backend:
+                    backend.train(lambda _: note.write_text(str(len(ray.get_gpu_ids()))), id)
+                    (actor,) = backend.simulate(None, [lambda _: len(ray.get_gpu_ids())])
+                    tell(worker=int(note.read_text()), actor=actor)
+        """
+    with program(tmp_path, source, RAY_OVERRIDE_RESOURCES='{"GPU": 1}') as process:
+        assert told(process) == {"worker": 1, "actor": 1}
+        assert told(process) == {"worker": 0, "actor": 0}

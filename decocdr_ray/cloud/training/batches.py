@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding
+from torch.nn.functional import embedding_bag
 
 from decocdr_ray.cloud.log import Histories
 from decocdr_ray.ragged import padded_places
@@ -19,16 +19,17 @@ class Batch(NamedTuple):
     """Items are given as places in `rows`, so each is encoded once."""
 
     rows: Tensor
-    users: np.ndarray
+    offsets: Tensor  # added to each row's score
+    users: Tensor
     positives: Tensor  # [users, POSITIVES]
     wanted: Tensor  # which of those are no padding
-    history: Tensor  # [users, _HISTORY]
-    known: Tensor  # 1 where that is no padding
+    history: Tensor  # all users', end to end
+    known: Tensor  # [users]: the length of each
     negatives: Tensor  # shared by all users
 
-    def gather(self, vectors: Tensor) -> list[Tensor]:
-        """Of the positives, the history and the negatives, from those of `rows`."""
-        return [embedding(part, vectors) for part in (self.positives, self.history, self.negatives)]
+    def summed_history(self, vectors: Tensor) -> Tensor:
+        """[users, dims] from the vectors of `rows`."""
+        return embedding_bag(self.history, vectors, self.known.cumsum(0) - self.known, mode="sum")
 
 
 class BatchSampler:
@@ -38,7 +39,7 @@ class BatchSampler:
         self._histories, self._rng = histories, rng
         self._proposal = np.cumsum(users_of_item**0.75)
         # The towers learn the lift over popularity: log popularity, less the log of the proposal.
-        self.offsets = torch.from_numpy(0.25 * np.log(users_of_item.clip(min=1))).float()
+        self._offsets = (0.25 * np.log(users_of_item.clip(min=1))).astype(np.float32)
 
     def draw(self, size: int) -> Batch:
         histories, rng = self._histories, self._rng
@@ -52,15 +53,16 @@ class BatchSampler:
         )
         earlier, known = padded_places(anchors + 1, oldest, _HISTORY)
         known &= np.arange(known.shape[1]) < rng.geometric(2 / _HISTORY, (size, 1))
-        parts = [items[later], items[earlier * known], negatives]
+        parts = [items[later], items[earlier[known]], negatives]
         distinct, places = np.unique(np.concatenate(parts, axis=None), return_inverse=True)
         positive, history, negative = torch.from_numpy(places).split([part.size for part in parts])
         return Batch(
             torch.from_numpy(distinct).long(),
-            users,
+            torch.from_numpy(self._offsets[distinct]),
+            torch.from_numpy(users).long(),
             positive.view(later.shape),
             torch.from_numpy(wanted),
-            history.view(earlier.shape),
-            torch.from_numpy(known).float(),
+            history,
+            torch.from_numpy(known.sum(1)),
             negative,
         )

@@ -44,11 +44,11 @@ class Candidates:
         return self.log_weights > _UNUSED
 
     def loss(self, scores: Tensor, episodes: np.ndarray) -> Tensor:
-        """Eq. 13 and Eq. 15 as a softmax, per episode."""
-        log_weights = torch.from_numpy(self.log_weights[episodes])
-        wanted = torch.from_numpy(self.used[episodes, :POSITIVES])
-        log_chances = scores[:, :POSITIVES] - (scores + log_weights).logsumexp(1, keepdim=True)
-        return -(log_chances * wanted).sum(1) / wanted.sum(1)
+        """Eq. 13 and Eq. 15 as a softmax: [..., episodes] from [..., episodes, candidates]."""
+        log_weights = torch.from_numpy(self.log_weights[episodes]).to(scores.device)
+        wanted = log_weights[:, :POSITIVES] > _UNUSED
+        log_chances = (scores + log_weights).log_softmax(-1)[..., :POSITIVES]
+        return -(log_chances * wanted).sum(-1) / wanted.sum(-1)
 
     def ranks(self, scores: np.ndarray) -> np.ndarray:
         """Each candidate's estimated place in the whole pool, from 1."""

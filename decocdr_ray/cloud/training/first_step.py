@@ -8,6 +8,7 @@ import polars as pl
 import torch
 from torch import Tensor
 
+from decocdr_ray.accelerator import put
 from decocdr_ray.cloud.audience import Audience
 from decocdr_ray.cloud.index import build_index
 from decocdr_ray.cloud.log import Clock, History, TargetLog, read_events
@@ -50,7 +51,7 @@ def train_first_step(cloud: CloudFolder, settings: Settings, seed: int, progress
     items, profile_table = cloud.items.read_table(), cloud.profiles.read_table()
     space = FeatureSpace.fit(items, "item_id", settings.features)
     profile_space = FeatureSpace.fit(profile_table, "user_id", settings.features)
-    packed = space.encode(items)
+    packed = encode_items(space, items)
     events = read_events(cloud, team.own_shards())
     clock = _fit_clock(events)
     log = TargetLog.of(events, items["item_id"], clock)
@@ -105,6 +106,13 @@ def train_first_step(cloud: CloudFolder, settings: Settings, seed: int, progress
     progress(1)
 
 
+def encode_items(space: FeatureSpace, items: pl.DataFrame) -> np.ndarray:
+    """Each worker encodes a part, and all get the whole."""
+    each = -(-items.height // team.size())
+    own = space.encode(items.slice(team.rank() * each, each))
+    return team.concatenate(torch.from_numpy(own)).numpy()
+
+
 def _fit_clock(events: pl.DataFrame) -> Clock:
     times = events["time"].drop_nulls().to_numpy()
     rows, timed, ordered = team.total([events.height, len(times), events["position"].count()])
@@ -138,7 +146,7 @@ def _train_ranker(
     ranker.scorer.linear.weight.data[0, 0] = ranker.standardize.scale[0]
 
     def losses(batch: np.ndarray) -> Tensor:
-        return episodes.candidates.loss(ranker(_features(episodes, batch)), batch)
+        return episodes.candidates.loss(ranker(put(episodes.features[batch]).float()), batch)
 
     everything = np.arange(len(episodes))
     users = scored.users(everything)

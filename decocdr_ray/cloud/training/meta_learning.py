@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from decocdr_ray.accelerator import put, put_all
 from decocdr_ray.cloud.pool import Pool
 from decocdr_ray.cloud.training.episodes import POSITIVES, Episodes
 from decocdr_ray.cloud.training.optimise import Schedule, optimise
@@ -54,23 +55,22 @@ def meta_learn(
         decoy = decoy._replace(counts=decoy.counts * decoyed[batch, None])
         local = Events(*(torch.cat(pair, dim=1) for pair in zip(own, decoy, strict=True)))
         domains = (torch.arange(local.counts.shape[1]) >= own.counts.shape[1]).long()
-        return Experience(
-            local, domains.expand(len(batch), -1), episodes.visible.events(pool, batch)
-        )
+        target = episodes.visible.events(pool, batch)
+        return Experience(put_all(local), put(domains).expand(len(batch), -1), put_all(target))
 
     def losses(batch: np.ndarray) -> Tensor:
         rows, scores = scored.candidates.rows[batch], scored.scores[batch]
         statistics = torch.from_numpy(episodes.features[batch, :, : model.statistics]).float()
         slate = Candidates(
-            pool.content(rows), ranker.standardize(statistics), torch.from_numpy(scores)
+            put(pool.content(rows)), put(ranker.standardize(statistics)), put(scores)
         )
         # A device takes its negatives from a slate, which holds the best-scored unseen items.
         unseen = np.where(scored.candidates.used[batch], scores, -np.inf)[:, POSITIVES:]
         best = np.argsort(-unseen, axis=1)[:, : 2 * NEGATIVES : 2] + POSITIVES
-        negatives = pool.content(np.take_along_axis(rows, best, 1))
-        seen, start = experience(batch), torch.zeros(len(batch), STATE_DIMS)
+        negatives = put(pool.content(np.take_along_axis(rows, best, 1)))
+        seen, start = experience(batch), negatives.new_zeros(len(batch), STATE_DIMS)
         state = model.adapt(start, seen, negatives)
-        ranking = scored.candidates.loss(model.score(state, seen, slate, torch.ones(())), batch)
+        ranking = scored.candidates.loss(model.score(state, seen, slate, start.new_ones(())), batch)
         local, negatives = model.sketch(seen.local.content), model.sketch(negatives)
         encoding = model.gfe.loss(local, seen.local.weights, negatives, Personal.of(start), step=0)
         return ranking + _ENCODER_WEIGHT * encoding

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from decocdr_ray.accelerator import holding, put
 from decocdr_ray.cloud.model import SECOND_STEP_FILE, Model, weights_file
 from decocdr_ray.cloud.pool import Pool
 from decocdr_ray.cloud.training import team
@@ -109,17 +110,15 @@ class _Lesson:
         self._episodes = episodes = np.sort(
             rng.permutation(episodes)[: _MAX_EPISODES // team.size()]
         )
-        self._posteriors = torch.cat([network.posterior(e) for e in evidence[episodes].split(64)])
-        self._ranks = torch.from_numpy(scored.candidates.ranks(scored.scores)[episodes])
+        self._ranks = put(scored.candidates.ranks(scored.scores)[episodes])
         self._batches = np.array_split(np.arange(len(episodes)), len(episodes) // 64 + 1)
-        self._lifts = torch.cat(
-            [
-                network.lifts(
-                    pool.content(scored.candidates.rows[episodes[b]]), self._posteriors[b]
-                )
-                for b in self._batches
+        with holding(network):
+            posteriors = [network.posterior(put(evidence[episodes[b]])) for b in self._batches]
+            lifts = [
+                network.lifts(put(pool.content(scored.candidates.rows[episodes[batch]])), posterior)
+                for batch, posterior in zip(self._batches, posteriors, strict=True)
             ]
-        )
+        self._posteriors, self._lifts = torch.cat(posteriors), torch.cat(lifts)
 
     def train(self, schedule: Schedule, progress: Progress) -> None:
         def losses(batch: np.ndarray) -> Tensor:
@@ -132,18 +131,19 @@ class _Lesson:
     def best_trust(self) -> float:
         """The scale of B's shifts that is likeliest, counting each user as one observation."""
         losses = np.zeros(len(_TRUSTS))
-        for batch in self._batches:
-            shifts = self._shifts(batch)
-            losses += [float(self._losses(batch, trust * shifts).sum()) for trust in _TRUSTS]
+        with holding(self._network):
+            for batch in self._batches:
+                trusted = put(_TRUSTS).float()[:, None, None] * self._shifts(batch)
+                losses += self._losses(batch, trusted).sum(1).cpu().numpy()
         users = self._scored.users(self._episodes)
         losses = team.total(losses * users / max(len(self._episodes), 1))
         return float(_TRUSTS[np.argmin(losses + ((1 - _TRUSTS) / _TRUST_SPREAD) ** 2 / 2)])
 
     def _shifts(self, batch: np.ndarray) -> Tensor:
-        known = torch.from_numpy(self._scored.known[self._episodes[batch]])
+        known = put(self._scored.known[self._episodes[batch]])
         return self._network(self._lifts[batch], self._posteriors[batch], self._ranks[batch], known)
 
     def _losses(self, batch: np.ndarray, shifts: Tensor) -> Tensor:
         episodes = self._episodes[batch]
-        scores = torch.from_numpy(self._scored.scores[episodes])
+        scores = put(self._scored.scores[episodes])
         return self._scored.candidates.loss(scores + shifts, episodes)

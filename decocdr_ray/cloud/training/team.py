@@ -1,6 +1,7 @@
 """The few collective operations that training needs. Outside a process group they do nothing.
 
-Every worker must make the same calls in the same order, even if its shards are empty.
+Every worker must make the same calls in the same order, even if its shards are empty. What
+they send goes through the CPU, so workers may share a GPU.
 """
 
 import numpy as np
@@ -36,14 +37,24 @@ def add_up(values: np.ndarray) -> np.ndarray:
 
 def concatenate(rows: Tensor) -> Tensor:
     """Every worker's rows, in rank order. Their numbers may differ."""
+    return rows if size() == 1 else torch.cat(_gather(rows))
+
+
+def exchange(rows: Tensor, values: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Each worker's row numbers with their [rows, dims] values, sent as one message."""
     if size() == 1:
-        return rows
+        return [(rows, values)]
+    parts = _gather(torch.column_stack([rows.int().view(torch.float32), values]))
+    return [(part[:, 0].view(torch.int32).long(), part[:, 1:]) for part in parts]
+
+
+def _gather(rows: Tensor) -> list[Tensor]:
     counts = total(np.eye(size())[rank()] * len(rows)).astype(int)
-    padded = rows.new_zeros(max(counts.max(), 1), *rows.shape[1:])
-    padded[: len(rows)] = rows
+    padded = torch.empty(max(counts.max(), 1), *rows.shape[1:], dtype=rows.dtype)
+    padded[: len(rows)] = rows.cpu()
     parts = [torch.empty_like(padded) for _ in counts]
     distributed.all_gather(parts, padded)
-    return torch.cat([part[:count] for part, count in zip(parts, counts, strict=True)])
+    return [part[:count].to(rows.device) for part, count in zip(parts, counts, strict=True)]
 
 
 def average_gradients(network: nn.Module) -> None:
@@ -51,10 +62,10 @@ def average_gradients(network: nn.Module) -> None:
         return
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
-    flat = nn.utils.parameters_to_vector(gradients) / size()
+    flat = nn.utils.parameters_to_vector(gradients).cpu() / size()
     distributed.all_reduce(flat)
     for weight, gradient in zip(weights, flat.split([w.numel() for w in weights]), strict=True):
-        weight.grad = gradient.view_as(weight)
+        weight.grad = gradient.view_as(weight).to(weight.device)
 
 
 def follow_leader(network: nn.Module) -> None:

@@ -1,102 +1,104 @@
-"""Trains the two towers with a sampled softmax. A step touches only the id vectors it uses."""
+"""Trains the two towers with a sampled softmax. A step touches only the item vectors it uses."""
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from decocdr_ray.accelerator import holding, put, put_all
 from decocdr_ray.cloud.log import Histories
 from decocdr_ray.cloud.training import team
 from decocdr_ray.cloud.training.batches import POSITIVES, Batch, BatchSampler
+from decocdr_ray.cloud.training.propagation import propagate
 from decocdr_ray.features.views import Views
 from decocdr_ray.models.towers import SHARPNESS, ItemTower, UserTower, to_unit
 
-_ID_RATE = 0.03
-_DENSE_RATE = 2e-3
-_MIN_STEPS, _MAX_STEPS = 150, 8000
-# The projection of attributes has few weights and has settled by then. From there on it is part of
-# the id vectors, and a step no longer unpacks or projects anything.
-_PROJECTION_STEPS = 500
-_CHUNK = 16_384
+_ITEM_RATE = 0.03
+_USER_RATE = 2e-3
+# Adagrad's accumulators start as if from some dozens of examples. From zero, a rare item's vector
+# would jump to its one or two users, and recall would fall as training went on.
+_INERTIA = 10
+_MIN_STEPS, _MAX_STEPS = 150, 2000
+_LARGE_POOL = 50_000
 
 
 class RowAdagrad:
     """A table of vectors with one Adagrad accumulator per row."""
 
-    def __init__(self, rows: int, dims: int) -> None:
-        self.vectors = 1e-3 * torch.randn(rows, dims)
-        self._squares = torch.zeros(rows)
+    def __init__(self, vectors: Tensor, squares: float) -> None:
+        self.vectors, self._squares = vectors, vectors.new_full([len(vectors)], squares)
 
     def update(self, rows: Tensor, gradients: Tensor) -> None:
         """Apply every worker's gradients, so that all tables stay the same."""
-        rows, gradients = team.concatenate(rows), team.concatenate(gradients)
-        self._squares.index_add_(0, rows, gradients.square().mean(1))
-        scale = (self._squares[rows] + 1e-12).rsqrt()
-        self.vectors.index_add_(0, rows, gradients * scale[:, None], alpha=-_ID_RATE)
+        for theirs, moves in team.exchange(rows, gradients):
+            squares = self._squares[theirs] + moves.norm(dim=1).square() / moves.shape[1]
+            self._squares[theirs] = squares
+            moves *= -_ITEM_RATE * squares.rsqrt()[:, None]
+            self.vectors.index_add_(0, theirs, moves)
 
 
 class TowerTrainer:
     def __init__(
-        self, views: Views, packed: np.ndarray, profile_views: Views, dims: int, profiles: Tensor
+        self,
+        views: Views,
+        packed: np.ndarray,
+        profile_views: Views,
+        dims: int | None,
+        profiles: Tensor,
     ) -> None:
         """`profiles` has a row per user of this worker."""
+        dims = dims or (128 if len(packed) > _LARGE_POOL else 64)
         self.items, self.users = ItemTower(views, dims), UserTower(profile_views, dims)
-        self._views, self._packed, self._profiles = views, packed, profiles
-        self._ids = RowAdagrad(len(packed), dims)
-        self._dense = nn.ModuleList([self.items, self.users])
-        self._optimiser = torch.optim.Adam(self._dense.parameters(), _DENSE_RATE, fused=True)
-        self.batch, self._steps, self._folded = 256, 0, False
+        # The larger the pool, the likelier than others the items of a user's taste must be.
+        self.users.history.weight.data *= np.log(len(packed) + 1) / SHARPNESS
+        self._views, self._packed, self._profiles = views, packed, put(profiles)
+        self._table: RowAdagrad | None = None
+        self._optimiser = torch.optim.Adam(self.users.parameters(), _USER_RATE, fused=True)
+        self.batch = 256
 
     def plan(self, pairs: int, epochs: float) -> int:
         """Choose the batch size for a log of so many user-item pairs, and return the steps."""
         anchors = epochs * pairs / POSITIVES / team.size()
         self.batch = int(np.clip(anchors / _MAX_STEPS, 256, 1024))
-        return int(np.clip(anchors / self.batch, _MIN_STEPS, _MAX_STEPS))
+        return max(int(anchors / self.batch), _MIN_STEPS)
 
     def train(
         self, histories: Histories, users_of_item: np.ndarray, steps: int, rng: np.random.Generator
     ) -> None:
-        sampler = BatchSampler(histories, users_of_item, rng)
-        for _ in range(steps):
-            if self._steps == _PROJECTION_STEPS:
-                self._fold_projection()
-            self._optimiser.zero_grad()
-            rows, gradients = torch.zeros(0, dtype=torch.long), self._ids.vectors[:0]
-            if len(histories.users):
-                rows, gradients = self._backward(sampler.draw(self.batch), sampler.offsets)
-            team.average_gradients(self._dense)
-            self._optimiser.step()
-            self._ids.update(rows, gradients)
-            self._steps += 1
+        """The first call also makes the starting point, from its `histories`."""
+        if self._table is None:
+            with holding(self.items):
+                start = propagate(self.items, self._views, self._packed, histories, users_of_item)
+            self._table = RowAdagrad(start, _INERTIA / self.batch**2)
+        table, sampler = self._table, BatchSampler(histories, users_of_item, rng)
+        with holding(self.users):
+            for _ in range(steps):
+                self._optimiser.zero_grad()
+                rows, gradients = put(np.zeros(0, np.int64)), table.vectors[:0]
+                if len(histories.users):
+                    batch = put_all(sampler.draw(self.batch))
+                    rows, vectors = batch.rows, table.vectors.index_select(0, batch.rows)
+                    loss(self.users, vectors.requires_grad_(), self._profiles, batch).backward()
+                    assert vectors.grad is not None
+                    gradients = vectors.grad
+                team.average_gradients(self.users)
+                self._optimiser.step()
+                table.update(rows, gradients)
 
-    @torch.no_grad()
     def item_vectors(self) -> np.ndarray:
-        vectors = torch.empty_like(self._ids.vectors)
-        for rows in torch.arange(len(vectors)).split(_CHUNK):
-            vectors[rows] = self._encode(rows, self._ids.vectors[rows])
-        return vectors.numpy()
+        assert self._table is not None
+        return to_unit(self._table.vectors).cpu().numpy()
 
-    @torch.no_grad()
-    def _fold_projection(self) -> None:
-        for rows in torch.arange(len(self._packed)).split(_CHUNK):
-            self._ids.vectors[rows] += self.items.project(self._content(rows))
-        self.items.requires_grad_(False)
-        self._folded = True
 
-    def _encode(self, rows: Tensor, id_vectors: Tensor) -> Tensor:
-        return to_unit(id_vectors) if self._folded else self.items(self._content(rows), id_vectors)
-
-    def _content(self, rows: Tensor) -> Tensor:
-        return self._views.unpack(self._packed[rows.numpy()])
-
-    def _backward(self, batch: Batch, offsets: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the batch's rows and their gradients."""
-        id_vectors = self._ids.vectors.index_select(0, batch.rows).requires_grad_()
-        vectors, offsets = self._encode(batch.rows, id_vectors), offsets[batch.rows]
-        positives, history, negatives = batch.gather(vectors)
-        taste = SHARPNESS * self.users(history, batch.known, self._profiles[batch.users])
-        hits = (positives * taste[:, None]).sum(-1) + offsets[batch.positives]
-        misses = torch.addmm(offsets[batch.negatives], taste, negatives.T)
-        losses = torch.logaddexp(hits, misses.logsumexp(1, keepdim=True)) - hits
-        losses[batch.wanted].mean().backward()
-        assert id_vectors.grad is not None
-        return batch.rows, id_vectors.grad
+def loss(users: UserTower, vectors: Tensor, profiles: Tensor, batch: Batch) -> Tensor:
+    """`vectors` are those of the batch's rows."""
+    vectors = to_unit(vectors)
+    taste = SHARPNESS * users(batch.summed_history(vectors), batch.known, profiles[batch.users])
+    judged = vectors.index_select(0, torch.cat([batch.negatives, batch.positives.flatten()]))
+    negatives, positives = judged.split([len(batch.negatives), batch.positives.numel()])
+    hits = torch.linalg.vecdot(positives.unflatten(0, batch.positives.shape), taste[:, None])
+    hits = hits + batch.offsets[batch.positives]
+    misses = torch.addmm(batch.offsets[batch.negatives], taste, negatives.T)
+    # The log of the sum of their exponentials, by the one kernel that fuses its steps.
+    missed = misses[:, :1] - misses.log_softmax(1)[:, :1]
+    losses = torch.logaddexp(hits, missed) - hits
+    return (losses * batch.wanted).sum() / batch.wanted.sum()

@@ -51,9 +51,10 @@ class GeneralizedFeatureEncoder(nn.Module):
     def _negative_elbo(self, sketches: Tensor, own: Personal, step: int) -> tuple[Tensor, Tensor]:
         """Eq. 5 for masked copies, which must rebuild the whole item."""
         _, items, dims = sketches.shape
-        rows = (torch.arange(items) + 17 * step) % _NOISE_ROWS
+        rows = (torch.arange(items, device=sketches.device) + 17 * step) % _NOISE_ROWS
         sample, mask = self.noise[rows].chunk(2, dim=-1)
-        kept = (mask > self.mask_below).float()[:, torch.arange(dims) % CODE_DIMS]
+        columns = torch.arange(dims, device=sketches.device) % CODE_DIMS
+        kept = (mask > self.mask_below).float()[:, columns]
         mean, log_variance = self(sketches * kept, own)
         rebuilt = self.decoder(mean + sample * (log_variance / 2).exp())
         divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum(-1) / 2

@@ -46,7 +46,8 @@ class MetricScore(nn.Module):
 
     def forward(self, items: Embeddings, support: Support, usual: Usual, own: Personal) -> Tensor:
         """[devices, items]: a correction to the cloud's score, zero without local events."""
-        in_domain = (support.domains[..., None] == torch.arange(DOMAINS)).float()
+        domains = torch.arange(DOMAINS, device=support.domains.device)
+        in_domain = (support.domains[..., None] == domains).float()
         gates = (in_domain * 2 * own.domain_gates.sigmoid()).sum(-1)
         weights = support.events.weights * gates
         size = (support.events.present * gates).sum(-1)[:, None, None]
