@@ -16,7 +16,7 @@ from decocdr_ray.cloud.index import build_index
 from decocdr_ray.cloud.log import read_events
 from decocdr_ray.cloud.model import Model
 from decocdr_ray.cloud.provider import Provider
-from decocdr_ray.cloud.retrieval import TOWER_SHARE
+from decocdr_ray.cloud.retrieval import TOWER_SHARE, item_keys
 from decocdr_ray.cloud.versions import publish
 from decocdr_ray.config import Settings
 from decocdr_ray.data.logs import Logs
@@ -89,7 +89,7 @@ def _grown(
 
     appeal = np.tile(model.retriever.index.reconstruct_n(0, size)[:, -1], copies)
     appeal -= np.log1p(rng.integers(copies, size=len(appeal))).astype(np.float32) * 0.8 / SHARPNESS
-    keys = np.column_stack([vectors, appeal - appeal.mean()])
+    keys = item_keys(vectors, SHARPNESS * (appeal - appeal.mean()))
     retriever = dataclasses.replace(
         model.retriever,
         index=build_index(keys, queries, int(model.description.candidates * TOWER_SHARE)),

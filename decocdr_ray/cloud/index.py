@@ -18,13 +18,15 @@ def build_index(vectors: np.ndarray, queries: np.ndarray, k: int) -> faiss.Index
         index.add(vectors)
         return index
     _, exact = faiss.knn(queries, vectors, k, faiss.METRIC_INNER_PRODUCT)
-    # Unquantized: at a width that is no multiple of 8, Faiss scans 8-bit codes three times slower.
-    index = faiss.index_factory(dims, f"IVF{int(2 * items**0.5)},Flat", faiss.METRIC_INNER_PRODUCT)
+    lists, half = int(2 * items**0.5), faiss.ScalarQuantizer.QT_fp16
+    index = faiss.IndexIVFScalarQuantizer(
+        faiss.IndexFlatIP(dims), dims, lists, half, faiss.METRIC_INNER_PRODUCT, False
+    )
     likely = np.argsort(-(vectors @ queries.mean(axis=0)), kind="stable")[: items // 10]
     if np.isin(exact, likely).mean() > 0.5:
         _fill_by_scores(index, vectors, queries, likely)
     else:
-        index.cp.niter = 8
+        index.cp.niter, index.cp.spherical = 8, True
         index.train(vectors[:: max(1, items // (_POINTS_PER_LIST * index.nlist))])
         index.add(vectors)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -94,16 +95,32 @@ class TargetLog:
         return cls(user_ids, coded)
 
     def histories(self, before: float = np.inf, *, positive: bool = True) -> Histories:
-        clock = pl.col("clock")
-        pairs = (
-            self.events.filter(pl.col("positive") == positive, clock < before)
-            .group_by("user", "item")
-            .agg(count=pl.len().cast(pl.Float32), first=clock.min(), last=clock.max())
-            .sort("user", "last", "item", descending=[False, True, False])
+        latest = (pl.col("clock") < before) & (pl.col("again") >= before)
+        pairs = self._uses.filter(pl.col("positive") == positive, latest)
+        users, items, counts, first, last = (
+            pairs[name].to_numpy(writable=True)
+            for name in ("user", "item", "count", "first", "clock")
         )
-        users, items, counts, first, last = (column.to_numpy(writable=True) for column in pairs)
         offsets = offsets_of(users, len(self.user_ids))
         return Histories(offsets, users, History(items, counts, last), first)
+
+    @cached_property
+    def _uses(self) -> pl.DataFrame:
+        """Each event with its pair's `count` so far, `first` clock and when it comes `again`.
+
+        Sorted as histories are, so that those at any cut are one filter away.
+        """
+        pair, clock, row = ("user", "item", "positive"), pl.col("clock"), pl.int_range(pl.len())
+        begins = pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in pair)
+        return (
+            self.events.sort(*pair, clock)
+            .with_columns(
+                count=(row + 1 - pl.when(begins).then(row).forward_fill()).cast(pl.Float32),
+                first=pl.when(begins).then(clock).forward_fill(),
+                again=pl.when(~begins).then(clock).shift(-1).fill_null(np.inf),
+            )
+            .sort("user", clock, "item", descending=[False, True, False])
+        )
 
 
 def read_events(cloud: CloudFolder, shards: Iterable[int]) -> pl.DataFrame:

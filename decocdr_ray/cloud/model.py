@@ -62,15 +62,13 @@ class Model:
     def to_files(self) -> dict[str, bytes]:
         item_ids = io.BytesIO()
         self.item_ids.to_frame().write_parquet(item_ids)
-        arrays = {name: getattr(self.pool, name) for name in _POOL_ARRAYS}
+        arrays = self.pool.arrays()
         arrays |= {"by_appeal": self.retriever.by_appeal, "by_region": self.retriever.by_region}
         return {
             DESCRIPTION_FILE: msgspec.json.encode(self.description),
             "item-ids.parquet": item_ids.getvalue(),
-            "pool.safetensors": safetensors.numpy.save(
-                # It writes an array's memory as it lies, whatever its strides.
-                {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-            ),
+            # A file each, so that a reader holds one at a time, and only those that it needs.
+            **{f"{name}.safetensors": _array_file(array) for name, array in arrays.items()},
             "index.faiss": faiss.serialize_index(self.retriever.index).tobytes(),
             "first-step.safetensors": weights_file(self.first_step),
             SECOND_STEP_FILE: weights_file(self.second_step),
@@ -81,8 +79,7 @@ class Model:
     def from_files(cls, files: Mapping[str, bytes]) -> Model:
         description = Description.from_bytes(files[DESCRIPTION_FILE])
         shared = SharedModel.from_bytes(files[DEVICE_FILE])
-        arrays = safetensors.numpy.load(files["pool.safetensors"])
-        pool = Pool(shared.space.views, **{name: arrays[name] for name in _POOL_ARRAYS})
+        pool = Pool(shared.space.views, **{name: read_array(files, name) for name in _POOL_ARRAYS})
         index = faiss.read_index(faiss.PyCallbackIOReader(io.BytesIO(files["index.faiss"]).read))
         dims = pool.vectors.shape[1]
         first_step = FirstStep(
@@ -90,18 +87,31 @@ class Model:
             UserTower(description.profile_space.views, dims),
             SubnetworkA(feature_count(pool)),
         )
-        second_step = SubnetworkB(shared.regions)
         first_step.load_state_dict(safetensors.torch.load(files["first-step.safetensors"]))
-        second_step.load_state_dict(safetensors.torch.load(files[SECOND_STEP_FILE]))
         return cls(
             description,
             pl.read_parquet(files["item-ids.parquet"]).to_series(),
             pool,
-            Retriever(index, arrays["by_appeal"], arrays["by_region"]),
+            Retriever(index, read_array(files, "by_appeal"), read_array(files, "by_region")),
             first_step,
-            second_step,
+            read_second_step(files, shared),
             shared,
         )
+
+
+def read_second_step(files: Mapping[str, bytes], shared: SharedModel) -> SubnetworkB:
+    network = SubnetworkB(shared.regions)
+    network.load_state_dict(safetensors.torch.load(files[SECOND_STEP_FILE]))
+    return network
+
+
+def read_array(files: Mapping[str, bytes], name: str) -> np.ndarray:
+    return safetensors.numpy.load(files[f"{name}.safetensors"])["array"]
+
+
+def _array_file(array: np.ndarray) -> bytes:
+    # It writes an array's memory as it lies, whatever its strides.
+    return safetensors.numpy.save({"array": np.ascontiguousarray(array)})
 
 
 def weights_file(network: nn.Module) -> bytes:

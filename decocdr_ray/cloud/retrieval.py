@@ -50,11 +50,19 @@ class Scope(NamedTuple):
 
 def item_keys(vectors: np.ndarray, appeal: np.ndarray) -> np.ndarray:
     """What the index holds: a query's product with a key is taste plus general appeal."""
-    return np.column_stack([vectors, appeal / SHARPNESS]).astype(np.float32)
+    return _widened(vectors, appeal / SHARPNESS)
 
 
 def user_queries(vectors: np.ndarray) -> np.ndarray:
-    return np.column_stack([vectors, np.ones(len(vectors), np.float32)])
+    return _widened(vectors, 1.0)
+
+
+def _widened(vectors: np.ndarray, last: np.ndarray | float) -> np.ndarray:
+    """Faiss scans 16-bit numbers fast only at a width that is a multiple of 8."""
+    rows, dims = vectors.shape
+    wide = np.zeros((rows, dims // 8 * 8 + 8), np.float32)
+    wide[:, :dims], wide[:, -1] = vectors, last
+    return wide
 
 
 def personal_candidates(audience: Audience, index: faiss.Index, budget: int) -> list[np.ndarray]:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from decocdr_ray.features.views import Views
 
@@ -26,13 +27,12 @@ class Regions(nn.Module):
     def locate(self, items: Tensor) -> Tensor:
         """[..., QUESTIONS]: each item's nearest centre, or `count` if it lacks the attribute."""
         # In double precision, so that rounding, which varies with the batch, never decides.
-        points, centres = items[..., self.span].double(), self.centres.flatten(0, 1).double()
-        nearness = points @ centres.T
-        if self.view == "place":
-            nearness = 2 * nearness - centres.square().sum(-1)
-        nearness = nearness.masked_fill(~centres.any(-1), -torch.inf)
-        known = points.any(-1, keepdim=True) & centres.any()
-        nearest = nearness.unflatten(-1, (QUESTIONS, self.count)).argmax(-1)
+        points, centres = items[..., self.span], self.centres.flatten(0, 1).double()
+        scale = 0.5 if self.view == "place" else 0.0
+        handicap = (scale * centres.square().sum(-1)).masked_fill(~centres.any(-1), torch.inf)
+        nearness = linear(points.double(), centres, -handicap)
+        known = (points.abs().sum(-1, keepdim=True) > 0) & centres.any()
+        nearest = nearness.unflatten(-1, (QUESTIONS, self.count)).max(-1).indices  # beats argmax
         return nearest.where(known, self.count)
 
     def answer(self, items: Tensor, weights: Tensor) -> Tensor:

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import polars as pl
 import pytest
@@ -26,6 +28,23 @@ def random_log(seed, users=60, events=1500):
         "positive": True,
     }
     return TargetLog.of(pl.DataFrame(rows), pl.Series(np.arange(ITEMS).astype(str)), Clock("time"))
+
+
+@pytest.mark.parametrize("before", [0, 0.5, np.inf])
+def test_histories_hold_each_pair_before_the_cut_once_and_the_newest_first(before):
+    log = random_log(0)
+    events = log.events.with_columns(pl.col("clock").round(1), positive=pl.int_range(1500) % 5 > 0)
+    clock = pl.col("clock")
+    expected = (
+        events.filter("positive", clock < before)
+        .group_by("user", "item")
+        .agg(pl.len(), last=clock.max(), first=clock.min())
+        .sort("user", "last", "item", descending=[False, True, False])
+    )
+    found = TargetLog(log.user_ids, events).histories(before)
+    assert (
+        list(zip(found.users, *found.entries, found.first_clocks, strict=True)) == expected.rows()
+    )
 
 
 def test_an_update_touches_only_its_own_rows():
@@ -80,7 +99,9 @@ def test_the_pool_at_a_cut_knows_nothing_after_it(monkeypatch):
     monkeypatch.setattr(Replay, "_cuts", lambda *_: np.array([[0.6, 1.0]]))
     pools, features = [], Audience.features
     monkeypatch.setattr(
-        Audience, "features", lambda own, *a: pools.append(own.pool) or features(own, *a)
+        Audience,
+        "features",
+        lambda own, *a: pools.append(copy.deepcopy(own.pool)) or features(own, *a),
     )
 
     def replay(log):

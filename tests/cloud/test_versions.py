@@ -39,7 +39,7 @@ def test_a_newer_format_is_refused(cloud):
         VersionFiles(cloud, "v1")
 
 
-@pytest.mark.parametrize("name", ["pool.safetensors", "index.faiss", "device.safetensors"])
+@pytest.mark.parametrize("name", ["vectors.safetensors", "index.faiss", "device.safetensors"])
 def test_a_damaged_file_is_refused(fitted_run, tmp_path, name):
     copy = Path(shutil.copytree(fitted_run.cloud.root.path, tmp_path / "cloud"))
     (file,) = copy.glob(f"models/files/*-{name}")

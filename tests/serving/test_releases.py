@@ -55,7 +55,7 @@ def test_a_damaged_model_is_refused_while_the_old_one_serves(sqlite_site, other_
     http, cloud = sqlite_site.replica(), sqlite_site.cloud
     fitted = newest_version(cloud)
     cut = http.operator.publish(other_run.cloud)
-    damage(cloud, cut, "pool.safetensors")
+    damage(cloud, cut, "vectors.safetensors")
     weights = safetensors.torch.load(VersionFiles(cloud, fitted)["first-step.safetensors"])
     nans = safetensors.torch.save({name: own * torch.nan for name, own in weights.items()})
     broken = {

@@ -5,13 +5,20 @@ that the reporting user went on to, so B learns how far a report can be believed
 """
 
 import random
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from decocdr_ray.accelerator import holding, put
-from decocdr_ray.cloud.model import SECOND_STEP_FILE, Model, weights_file
+from decocdr_ray.cloud.model import (
+    DEVICE_FILE,
+    SECOND_STEP_FILE,
+    read_array,
+    read_second_step,
+    weights_file,
+)
 from decocdr_ray.cloud.pool import Pool
 from decocdr_ray.cloud.training import team
 from decocdr_ray.cloud.training.optimise import Schedule, optimise
@@ -22,6 +29,7 @@ from decocdr_ray.config import Settings
 from decocdr_ray.layout import CloudFolder
 from decocdr_ray.models.metarm import SubnetworkB
 from decocdr_ray.models.regions import QUESTIONS, Regions
+from decocdr_ray.models.shared import SharedModel
 from decocdr_ray.privacy.mechanism import log_likelihood, randomize
 from decocdr_ray.progress import Progress
 
@@ -58,7 +66,7 @@ def start_second_step(
     epsilons = np.full(answers.shape, epsilon)
     epsilons[rng.random(len(answers)) < 0.25, QUESTIONS - 1] = 0  # one report so far
     evidence = log_likelihood(np.reshape(reported, answers.shape), epsilons, regions.answers)
-    lesson = _Lesson(network, pool, scored, torch.from_numpy(evidence), episodes, rng)
+    lesson = _Lesson(network, pool.content, scored, torch.from_numpy(evidence), episodes, rng)
     lesson.train(Schedule(settings.feedback.steps, batch=64, rate=0.01, reach=_REACH), progress)
     return network
 
@@ -69,12 +77,20 @@ def train_second_step(
     """Fit the trust in all reports so far, tune B on them, and publish a new version."""
     rng = np.random.default_rng([seed, team.rank()])
     # Every round starts from the first version, so that trust always has the same meaning.
-    model = Model.from_files(VersionFiles(cloud, FIRST_VERSION))
-    network, scored = model.second_step, ScoredEpisodes.load(cloud)
+    files = VersionFiles(cloud, FIRST_VERSION)
+    shared, packed = SharedModel.from_bytes(files[DEVICE_FILE]), read_array(files, "packed")
+    network, scored = read_second_step(files, shared), ScoredEpisodes.load(cloud)
     reports = read_simulated_reports(cloud, team.own_shards())
     evidence = Evidence(reports, network.regions.answers).of(scored.user_ids)
     episodes = np.flatnonzero(evidence.flatten(1).any(1).numpy())
-    lesson = _Lesson(network, model.pool, scored, evidence, episodes, rng)
+    lesson = _Lesson(
+        network,
+        lambda rows: shared.space.views.unpack(packed[rows]),
+        scored,
+        evidence,
+        episodes,
+        rng,
+    )
     # Squared, because a weak signal raises the likelihood and still harms the top of a list.
     network.trust.fill_(lesson.best_trust() ** 2)
     if network.trust > 0:
@@ -100,7 +116,7 @@ class _Lesson:
     def __init__(
         self,
         network: SubnetworkB,
-        pool: Pool,
+        content: Callable[[np.ndarray], Tensor],
         scored: ScoredEpisodes,
         evidence: Tensor,
         episodes: np.ndarray,
@@ -115,7 +131,7 @@ class _Lesson:
         with holding(network):
             posteriors = [network.posterior(put(evidence[episodes[b]])) for b in self._batches]
             lifts = [
-                network.lifts(put(pool.content(scored.candidates.rows[episodes[batch]])), posterior)
+                network.lifts(put(content(scored.candidates.rows[episodes[batch]])), posterior)
                 for batch, posterior in zip(self._batches, posteriors, strict=True)
             ]
         self._posteriors, self._lifts = torch.cat(posteriors), torch.cat(lifts)

@@ -19,6 +19,7 @@ _USER_RATE = 2e-3
 _INERTIA = 10
 _MIN_STEPS, _MAX_STEPS = 150, 2000
 _LARGE_POOL = 50_000
+_CHUNK = 1024
 
 
 class RowAdagrad:
@@ -51,6 +52,7 @@ class TowerTrainer:
         # The larger the pool, the likelier than others the items of a user's taste must be.
         self.users.history.weight.data *= np.log(len(packed) + 1) / SHARPNESS
         self._views, self._packed, self._profiles = views, packed, put(profiles)
+        self._encoded = torch.empty(len(packed), dims)
         self._table: RowAdagrad | None = None
         self._optimiser = torch.optim.Adam(self.users.parameters(), _USER_RATE, fused=True)
         self.batch = 256
@@ -85,8 +87,13 @@ class TowerTrainer:
                 table.update(rows, gradients)
 
     def item_vectors(self) -> np.ndarray:
+        """The next call writes into the same array."""
         assert self._table is not None
-        return to_unit(self._table.vectors).cpu().numpy()
+        for own, table in zip(
+            self._encoded.split(_CHUNK), self._table.vectors.split(_CHUNK), strict=True
+        ):
+            own.copy_(to_unit(table))
+        return self._encoded.numpy()
 
 
 def loss(users: UserTower, vectors: Tensor, profiles: Tensor, batch: Batch) -> Tensor:
