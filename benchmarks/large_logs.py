@@ -35,8 +35,11 @@ SIZES = {
 }
 
 
-def write_logs(folder: Path, size: Size, seed: int = 0) -> None:
-    """events/ and items/ hold a CSV file per domain; truth.parquet the target's later items."""
+def write_logs(folder: Path, size: Size, seed: int = 1) -> None:
+    """events/ and items/ hold a CSV file per domain; truth.parquet the target's later items.
+
+    Defaults were chosen on seed 0.
+    """
     rng = np.random.default_rng(seed)
     niches = max(size.items // 250, _TOPICS)
     liked = _draw((1.0 + np.arange(niches)) ** -0.5, (size.users, 2), rng)
