@@ -204,6 +204,8 @@ def _write_draft(draft: Path, place: Path, content: bytes | memoryview, secret: 
     # The mode is given at creation: whoever opened the file before a chmod could go on reading.
     mode = 0o600 if secret else stat.S_IMODE(place.stat().st_mode) if replaces else 0o666
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        if replaces:
+            os.fchmod(file.fileno(), mode)  # the umask has taken bits off
         file.write(content)
         if replaces or secret:  # or a loss of power could leave an empty file in its place
             file.flush()

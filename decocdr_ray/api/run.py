@@ -68,7 +68,7 @@ class Run:
             raise DecocdrError(f"{self.path}: has no devices/ folder, which this stage needs")
         from decocdr_ray.lists import make_lists
 
-        with self._backend(len(user_ids), address) as backend:
+        with self._backend(len(user_ids), stage, address) as backend:
             return make_lists(backend, simulator, user_ids, stage, top, stages("Recommending"))
 
     @contextmanager
@@ -179,7 +179,7 @@ class Run:
         return Simulator(self._folder, target)
 
     @contextmanager
-    def _backend(self, users: int, address: str | None) -> Iterator[Backend]:
+    def _backend(self, users: int, stage: Stage, address: str | None) -> Iterator[Backend]:
         if users <= _USERS_WITHOUT_RAY and not (address or os.environ.get("RAY_ADDRESS")):
             from decocdr_ray.backend import InProcess
 
@@ -189,5 +189,6 @@ class Run:
         from decocdr_ray.distributed.backend import OnRay
         from decocdr_ray.distributed.runtime import ray_session
 
+        on_gpus = stage == "device" and self.summary.settings["cluster"]["gpus"]
         with ray_log() as log, ray_session(address, log=log):
-            yield OnRay(self._folder, ClusterSettings())
+            yield OnRay(self._folder, ClusterSettings(gpus="auto" if on_gpus else False))

@@ -27,10 +27,12 @@ class Clock(Struct, frozen=True):
     start: float = 0.0
     end: float = 1.0
 
+    def place(self, times: np.ndarray) -> np.ndarray:
+        return ((times - self.start) / (self.end - self.start)).clip(-1, 1)
+
     def read(self, events: pl.DataFrame) -> np.ndarray:
         if self.kind == "time":
-            times = events["time"].fill_null(self.start).to_numpy()
-            return ((times - self.start) / (self.end - self.start)).clip(-1, 1)
+            return self.place(events["time"].fill_null(self.start).to_numpy())
         users = hash_text(events["user_id"])
         if self.kind == "none":
             return unit_interval(mix(users, hash_text(events["item_id"])))

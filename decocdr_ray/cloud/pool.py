@@ -18,7 +18,7 @@ class Pool:
     views: Views
     packed: np.ndarray  # attributes
     statistics: np.ndarray  # popularity, trends and the density of popular items nearby
-    vectors: np.ndarray  # from the item tower
+    vectors: np.ndarray  # as the towers see it
     neighbours: np.ndarray  # items that share the most users with it
     affinities: np.ndarray  # how strongly; zero in the padding
     lookalikes: np.ndarray  # items with the nearest attributes

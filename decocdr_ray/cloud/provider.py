@@ -138,7 +138,7 @@ class Provider:
         item_ids, counts, times = zip(*used, strict=True)
         clock, clocks = self.recaller.model.description.clock, np.ones(len(used))
         if clock.kind == "time":
-            clocks = ((np.array(times) - clock.start) / (clock.end - clock.start)).clip(-1, 1)
+            clocks = clock.place(np.array(times))
         rows = self.catalogue.find(item_ids)
         newer = History(rows, np.array(counts, np.float32), clocks).pick(rows >= 0)
         both = History(*map(np.concatenate, zip(newer, history, strict=True)))

@@ -11,6 +11,7 @@ from decocdr_ray.data.logs import Logs
 from decocdr_ray.data.shards import ShardSummary
 from decocdr_ray.distributed.fleet import Fleet, fleet_size
 from decocdr_ray.distributed.resources import cpu_share, gpu_shares
+from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import SHARDS, RunFolder
 from decocdr_ray.progress import Progress
 from decocdr_ray.simulation import Simulator
@@ -61,6 +62,8 @@ class OnRay:
                     scratch = (self._run.root / "training").draft()
                     if not self._trainer:
                         cpus, gpus = self._share(workers), min(self._gpu_shares()[:workers])
+                        if self._settings.gpus is True and not gpus:
+                            raise DecocdrError(f"the free GPUs have no room for {workers} workers")
                         self._trainer = Trainer(workers, cpus, gpus, scratch)
                     self._trainer.train(training, progress)
                 return

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from typing import Any, Generic, TypeVar
 
 import ray
@@ -97,8 +96,3 @@ class Fleet(Generic[S]):
 
 def fleet_size(actors: int | None, calls: int) -> int:
     return max(1, min(actors or (calls if autoscales() else cluster_cpus()), calls))
-
-
-def map_on_fleet(state: S, calls: Sequence[Callable[[S], T]], actors: int | None) -> Iterator[T]:
-    with closing(Fleet(state, fleet_size(actors, len(calls)))) as fleet:
-        yield from fleet.map(calls)

@@ -49,31 +49,47 @@ def largest_share(workers: int, free_by_node: Sequence[float]) -> float:
 
 def gpu_shares(workers: int, *, required: bool) -> list[float]:
     """Each worker's share of a GPU, zero for those that find no room."""
-    # Only nodes whose GPUs are all free: Ray doesn't say on which of them a free fraction lies.
-    owned, free = total_resources_per_node(), available_resources_per_node()
-    gpus = int(sum(n.get("GPU", 0) for id_, n in free.items() if _has_all(n, owned.get(id_, {}))))
+    gpus = _free_gpus()
+    if gpus and not _torch_finds_gpus():
+        if required:
+            raise DecocdrError("cluster.gpus is true, and torch finds no GPU; is it a CPU build?")
+        gpus = 0
     if required and not gpus:
         if not autoscales():
             raise DecocdrError("cluster.gpus is true, and the cluster has no free GPU")
-        gpus = 1
+        gpus = -(-workers // _MOST_ON_A_GPU)
     if not gpus:
         return [0.0] * workers
     on_each = min(1 << (-(-workers // gpus) - 1).bit_length(), _MOST_ON_A_GPU)
     return [1 / on_each if worker < on_each * gpus else 0.0 for worker in range(workers)]
 
 
-def _has_all(free: dict[str, float], owned: dict[str, float]) -> bool:
-    return free.get("GPU") == owned.get("GPU")
+def _free_gpus() -> int:
+    """Of nodes whose GPUs are all free: Ray doesn't say on which of them a free fraction lies."""
+    deadline = time.monotonic() + _RELEASE_SECONDS
+    while True:
+        owned = {
+            node: own["GPU"] for node, own in total_resources_per_node().items() if "GPU" in own
+        }
+        free = available_resources_per_node()
+        idle = [gpus for node, gpus in owned.items() if free.get(node, {}).get("GPU") == gpus]
+        if len(idle) == len(owned) or time.monotonic() > deadline:
+            return int(sum(idle))
+        time.sleep(0.05)
 
 
-def use_given_gpu() -> None:
-    """A node with a GPU may still have torch's CPU build."""
+def _torch_finds_gpus() -> bool:
+    return ray.get(ray.remote(num_cpus=0, num_gpus=1 / _MOST_ON_A_GPU)(use_given_gpu).remote())
+
+
+def use_given_gpu() -> bool:
     import torch
 
     from decocdr_ray import accelerator
 
-    if ray.get_gpu_ids() and torch.cuda.is_available():
+    if usable := bool(ray.get_gpu_ids()) and torch.cuda.is_available():
         accelerator.use("cuda")
+    return usable
 
 
 def use_one_thread() -> None:

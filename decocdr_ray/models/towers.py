@@ -22,7 +22,6 @@ class ItemTower(nn.Module):
         super().__init__()
         self.sketch = Sketch(views)
         self.projection = nn.Linear(self.sketch.dims, dims, bias=False)
-        nn.init.normal_(self.projection.weight, std=dims**-0.5)
 
     def forward(self, content: Tensor) -> Tensor:
         return normalize(self.projection(self.sketch(content)), dim=-1)

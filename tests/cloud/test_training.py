@@ -157,11 +157,17 @@ def grouped_log(groups, rng):
     return histories, np.bincount(items, minlength=31 * groups)  # nobody used a group's last item
 
 
-def test_the_start_finds_groups_of_items_that_have_no_attributes():
+@pytest.mark.parametrize("pairs_at_first", [None, 0, 16])
+def test_the_start_finds_groups_of_items_that_have_no_attributes(pairs_at_first):
     torch.manual_seed(0)
     rng, views = np.random.default_rng(0), Views(0, 1, 0)
     histories, users = grouped_log(12, rng)
     towers = TowerTrainer(views, np.zeros((372, 1), np.uint8), views, 16, torch.zeros(480, 1))
+    if pairs_at_first is not None:  # the first cut may have next to nothing before it
+        early = slice(pairs_at_first)
+        offsets, entries = histories.offsets.clip(max=pairs_at_first), histories.entries.pick(early)
+        past = Histories(offsets, histories.users[early], entries, entries.clocks)
+        towers.train(past, np.bincount(entries.items, minlength=372), 3, rng)
     towers.train(histories, users, 0, rng)
     vectors = towers.item_vectors()[:360]
     nearest = np.argsort(-vectors @ vectors.T)[:, 1:11]
@@ -177,5 +183,6 @@ def test_an_item_that_nobody_used_lands_with_those_of_like_attributes():
     towers.train(histories, users, 20, rng)
     vectors = towers.item_vectors()
     assert ((vectors[360:] @ vectors[:360].T).argmax(1) % 12).tolist() == list(range(12))
+    towers.fit_item_tower(histories, users)
     added_later = towers.items(views.unpack(packed[360:])).detach().numpy()
-    np.testing.assert_allclose(added_later, vectors[360:], atol=2e-3)
+    assert ((added_later @ vectors[:360].T).argmax(1) % 12).tolist() == list(range(12))

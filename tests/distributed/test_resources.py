@@ -40,6 +40,8 @@ def test_a_full_cluster_says_what_is_needed():
 def test_gpus_are_shared_evenly_and_left_alone_if_in_use(workers, free, shares, monkeypatch):
     monkeypatch.setattr(resources, "total_resources_per_node", lambda: {"a": {"GPU": 2}, "b": {}})
     monkeypatch.setattr(resources, "available_resources_per_node", lambda: {"a": {"GPU": free}})
+    monkeypatch.setattr(resources, "_torch_finds_gpus", lambda: True)
+    monkeypatch.setattr(resources, "_RELEASE_SECONDS", 0)
     assert resources.gpu_shares(workers, required=False) == shares
 
 

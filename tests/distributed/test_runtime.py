@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 import ray
+import torch
 
 from decocdr_ray.distributed.runtime import ray_session
 
@@ -225,16 +226,20 @@ def test_a_task_that_never_fits_the_memory_ends_the_command(tmp_path):
         assert process.wait(30) == 0
 
 
-def test_workers_and_actors_get_the_cluster_s_gpu_unless_it_is_declined(tmp_path):
-    """Ray is told of a GPU that isn't there, so they also show that they can do without."""
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it needs a machine without a GPU")
+def test_workers_and_actors_get_the_cluster_s_gpu_if_torch_finds_it(tmp_path):
+    """Ray is told of a GPU that CUDA can't see."""
     source = """
         from decocdr_ray.config import ClusterSettings
+        from decocdr_ray.distributed import resources
         from decocdr_ray.distributed.backend import OnRay
         from decocdr_ray.layout import RunFolder
         from decocdr_ray.storage import Location
 
         note = Path("gpus").absolute()
         with ray_session(log=log):
+            tell(shares=resources.gpu_shares(2, required=False))
+            resources._torch_finds_gpus = lambda: True
             for gpus in ("auto", False):
                 with OnRay(RunFolder(Location.of("run")), ClusterSettings(gpus=gpus)) as backend:
                     backend.train(lambda _: note.write_text(str(len(ray.get_gpu_ids()))), id)
@@ -242,5 +247,6 @@ def test_workers_and_actors_get_the_cluster_s_gpu_unless_it_is_declined(tmp_path
                     tell(worker=int(note.read_text()), actor=actor)
         """
     with program(tmp_path, source, RAY_OVERRIDE_RESOURCES='{"GPU": 1}') as process:
+        assert told(process) == {"shares": [0, 0]}
         assert told(process) == {"worker": 1, "actor": 1}
         assert told(process) == {"worker": 0, "actor": 0}

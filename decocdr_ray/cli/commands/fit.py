@@ -16,7 +16,9 @@ def add_arguments(command: ArgumentParser) -> None:
         help="the domain to recommend in; others are local",
     )
     command.add_argument("--out", required=True, metavar="RUN", help="a new folder or URI")
-    command.add_argument("--seed", type=int, metavar="N", help="makes the whole run repeatable")
+    command.add_argument(
+        "--seed", type=int, metavar="N", help="makes the whole run repeatable on CPUs"
+    )
     command.add_argument("--overwrite", action="store_true", help="replace the run in RUN")
     command.add_argument(
         "--until",

@@ -13,7 +13,7 @@ from decocdr_ray.accelerator import put
 from decocdr_ray.cloud.log import Histories
 from decocdr_ray.cloud.training import team
 from decocdr_ray.features.views import Views
-from decocdr_ray.models.towers import ItemTower
+from decocdr_ray.models.towers import ItemTower, to_unit
 
 _ROUNDS = 2
 _ATTRIBUTE_WORTH = 16  # an item's attributes count as much as so many items in its users' histories
@@ -22,42 +22,60 @@ _FITTED = 100_000  # items, at most, from which the whitening and the projection
 _CHUNK = 8192
 
 
+class Regression:
+    """Fits the item tower to predict vectors from attributes, trusting well-used items most."""
+
+    def __init__(
+        self,
+        tower: ItemTower,
+        views: Views,
+        packed: np.ndarray,
+        histories: Histories,
+        users: np.ndarray,
+    ) -> None:
+        """`users` counts each item's users on all workers."""
+        active = team.total([np.count_nonzero(histories.lengths)])[0]
+        evidence = users * users.sum() / max(active, 1)
+        self.believed = put(evidence / (evidence + _ATTRIBUTE_WORTH)).float()[:, None]
+        used = np.flatnonzero(users)
+        self._tower, self.rows = tower, used[:: len(used) // _FITTED + 1]
+        known = tower.sketch(put(views.dense(packed[self.rows])))
+        self._weighed = (known * self.believed[self.rows]).T
+        self._moments = self._weighed @ known + _RIDGE * put(torch.eye(known.shape[1]))
+
+    @torch.no_grad()
+    def fit(self, vectors: Tensor) -> None:
+        weights = torch.linalg.solve(self._moments, self._weighed @ to_unit(vectors[self.rows]))
+        self._tower.projection.weight.copy_(weights.T)
+
+
 @torch.no_grad()
 def propagate(
     tower: ItemTower, views: Views, packed: np.ndarray, histories: Histories, users: np.ndarray
 ) -> Tensor:
-    """[items, dims] at unit length. Also fits `tower` to predict them from attributes.
-
-    `users` counts each item's users on all workers.
-    """
-    shape = len(histories.lengths), len(packed)
+    """[items, dims] at unit length, or zero for an item with neither attributes nor users."""
+    shape, dims = (len(histories.lengths), len(packed)), tower.projection.out_features
     ones = np.ones(len(histories.users), np.float32)
     by_user = sparse.csr_array((ones, histories.entries.items, histories.offsets), shape)
     chunks = [slice(start, start + _CHUNK) for start in range(0, len(packed), _CHUNK)]
     sketches = [tower.sketch(put(views.dense(packed[rows]))).half() for rows in chunks]
-
-    used = np.flatnonzero(users)
-    fitted = used[:: len(used) // _FITTED + 1]
-    evidence = users * users.sum() / max(team.total([np.count_nonzero(histories.lengths)])[0], 1)
-    believed = put(evidence / (evidence + _ATTRIBUTE_WORTH)).float()
+    regression = Regression(tower, views, packed, histories, users)
     counts = put(users).float()[:, None]
-    known = tower.sketch(put(views.dense(packed[fitted])))
-    weighed = (known * believed[fitted, None]).T
-    moments = weighed @ known + _RIDGE * put(torch.eye(known.shape[1]))
 
     # Items without attributes start apart by chance alone.
-    vectors = put(0.1 * torch.randn(len(packed), tower.projection.out_features))
+    vectors = put(0.1 * torch.randn(len(packed), dims))
+    projection = put(torch.randn(tower.sketch.dims, dims) / dims**0.5)
     for rows, sketch in zip(chunks, sketches, strict=True):
-        vectors[rows] += tower.projection(sketch.float())
-    _whiten(vectors, fitted, counts)
+        vectors[rows] += sketch.float() @ projection
+    _whiten(vectors, regression.rows, counts)
     for _ in range(_ROUNDS):
         tastes = normalize(torch.from_numpy(by_user @ vectors.cpu().numpy())).numpy()
         vectors = put(team.add_up(by_user.T @ tastes))
-        _whiten(vectors, fitted, counts)
-        tower.projection.weight.copy_(torch.linalg.solve(moments, weighed @ vectors[fitted]).T)
+        _whiten(vectors, regression.rows, counts)
+        regression.fit(vectors)
         for rows, sketch in zip(chunks, sketches, strict=True):
             expected = normalize(tower.projection(sketch.float()))
-            vectors[rows] = normalize(expected.lerp(vectors[rows], believed[rows, None]))
+            vectors[rows] = normalize(expected.lerp(vectors[rows], regression.believed[rows]))
     return vectors
 
 

@@ -73,6 +73,7 @@ class Replay:
             progress((number + 1) / (len(cuts) + 1))
         popularity = Popularity(self.whole, len(self._packed), now=1.0)
         self._towers.train(self.whole, popularity.users, 2 * steps_between, self._rng)
+        self._towers.fit_item_tower(self.whole, popularity.users)
         pool = self._pool(self.whole, popularity, np.flatnonzero(popularity.users))
         statistics = popularity.statistics(self._views, self._packed, np.arange(len(pool)))
         pool = replace(pool, statistics=statistics)

@@ -8,7 +8,7 @@ from decocdr_ray.accelerator import holding, put, put_all
 from decocdr_ray.cloud.log import Histories
 from decocdr_ray.cloud.training import team
 from decocdr_ray.cloud.training.batches import POSITIVES, Batch, BatchSampler
-from decocdr_ray.cloud.training.propagation import propagate
+from decocdr_ray.cloud.training.propagation import Regression, propagate
 from decocdr_ray.features.views import Views
 from decocdr_ray.models.towers import SHARPNESS, ItemTower, UserTower, to_unit
 
@@ -17,7 +17,9 @@ _USER_RATE = 2e-3
 # Adagrad's accumulators start as if from some dozens of examples. From zero, a rare item's vector
 # would jump to its one or two users, and recall would fall as training went on.
 _INERTIA = 10
-_MIN_STEPS, _MAX_STEPS = 150, 2000
+_MIN_STEPS = 150
+_STEPS_BEFORE_LARGER_BATCHES = 2000
+_RESTART_GROWTH = 4
 _LARGE_POOL = 50_000
 _CHUNK = 1024
 
@@ -55,19 +57,21 @@ class TowerTrainer:
         self._encoded = torch.empty(len(packed), dims)
         self._table: RowAdagrad | None = None
         self._optimiser = torch.optim.Adam(self.users.parameters(), _USER_RATE, fused=True)
-        self.batch = 256
+        self.batch, self._started_from = 256, 0.0
 
     def plan(self, pairs: int, epochs: float) -> int:
         """Choose the batch size for a log of so many user-item pairs, and return the steps."""
         anchors = epochs * pairs / POSITIVES / team.size()
-        self.batch = int(np.clip(anchors / _MAX_STEPS, 256, 1024))
+        self.batch = int(np.clip(anchors / _STEPS_BEFORE_LARGER_BATCHES, 256, 1024))
         return max(int(anchors / self.batch), _MIN_STEPS)
 
     def train(
         self, histories: Histories, users_of_item: np.ndarray, steps: int, rng: np.random.Generator
     ) -> None:
-        """The first call also makes the starting point, from its `histories`."""
-        if self._table is None:
+        """The first call makes the starting point. So does one with far longer `histories`, as
+        when a log's early events all have the same date."""
+        if self._table is None or users_of_item.sum() > _RESTART_GROWTH * self._started_from:
+            self._table, self._started_from = None, users_of_item.sum()
             with holding(self.items):
                 start = propagate(self.items, self._views, self._packed, histories, users_of_item)
             self._table = RowAdagrad(start, _INERTIA / self.batch**2)
@@ -85,6 +89,13 @@ class TowerTrainer:
                 team.average_gradients(self.users)
                 self._optimiser.step()
                 table.update(rows, gradients)
+
+    def fit_item_tower(self, histories: Histories, users_of_item: np.ndarray) -> None:
+        """To the vectors as they are now, for the items that will be added."""
+        assert self._table is not None
+        with holding(self.items):
+            regression = Regression(self.items, self._views, self._packed, histories, users_of_item)
+            regression.fit(self._table.vectors)
 
     def item_vectors(self) -> np.ndarray:
         """The next call writes into the same array."""
