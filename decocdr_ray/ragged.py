@@ -8,6 +8,18 @@ def offsets_of(sorted_owners: np.ndarray, owners: int) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(np.bincount(sorted_owners, minlength=owners))])
 
 
+def sort_with_order(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Row numbers sorted stably, and where each was. Several times faster than `argsort`."""
+    keys = np.sort(rows.astype(np.int64) << 32 | np.arange(len(rows)))
+    return keys >> 32, keys & 0xFFFFFFFF
+
+
+def starts_of_runs(ordered: np.ndarray) -> np.ndarray:
+    starts = np.ones(len(ordered), bool)
+    starts[1:] = ordered[1:] != ordered[:-1]
+    return starts
+
+
 def padded_places(
     starts: np.ndarray, stops: np.ndarray, limit: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from decocdr_ray.cloud.log import History
 from decocdr_ray.cloud.pool import Pool
 from decocdr_ray.models.closeness import exact_text_cosines, kernel_count, kernels, log_density
 from decocdr_ray.models.towers import SHARPNESS, UserTower
+from decocdr_ray.ragged import sort_with_order, starts_of_runs
 
 _REMEMBERED = 200  # newest items that shape the user's vector and vote for neighbours
 _COMPARED = 32  # newest items that each candidate is compared with
@@ -26,15 +27,17 @@ class Votes(NamedTuple):
     recent: np.ndarray
 
     def best(self, count: int) -> np.ndarray:
-        return self.items[np.argsort(-self.overall, kind="stable")[:count]]
+        least = np.sort(self.overall)[-count] if len(self.overall) > count else 0
+        top = np.flatnonzero(self.overall >= least)  # a stable sort of all would be far slower
+        return self.items[top[np.argsort(-self.overall[top], kind="stable")[:count]]]
 
     def at(self, rows: np.ndarray) -> np.ndarray:
         """[rows, 2]."""
         if not len(self.items):
             return np.zeros((len(rows), 2))
         places = np.searchsorted(self.items, rows).clip(max=len(self.items) - 1)
-        votes = np.stack([self.overall[places], self.recent[places]], axis=-1)
-        return votes * (self.items[places] == rows)[:, None]
+        found = self.items[places] == rows
+        return np.stack([self.overall[places] * found, self.recent[places] * found], axis=-1)
 
 
 def feature_count(pool: Pool) -> int:
@@ -65,7 +68,7 @@ class Audience:
             self.votes.append(_count_votes(pool, items))
             if now is not None and len(items):
                 self.idle[user] = np.log1p(256 * max(now - clocks[0], 0))
-        self.recent_vectors = torch.from_numpy(pool.vectors[self.recent])
+        self.recent_vectors = torch.from_numpy(pool.vectors.take(self.recent, 0))
         weights = torch.from_numpy(self.weights)
         self.vectors = tower(
             (weights[:, None] @ self.recent_vectors)[:, 0], weights.sum(1), profiles
@@ -78,13 +81,15 @@ class Audience:
         fading = weights * torch.from_numpy(_FADING[: weights.shape[1]])
         compared, cosines = self.recent[:, :_COMPARED], None
         if pool.views.text:
-            cosines = exact_text_cosines(pool.views, pool.packed[rows], pool.packed[compared])
+            cosines = exact_text_cosines(
+                pool.views, pool.packed.take(rows, 0), pool.packed[compared]
+            )
         closeness = kernels(pool.views.plain, content, pool.content(compared), cosines)
-        vectors = torch.from_numpy(pool.vectors[rows])
+        vectors = torch.from_numpy(pool.vectors.take(rows, 0))
         resemblance = self.recent_vectors[:, :_COMPARED] @ vectors.transpose(1, 2)
         votes = np.stack([own.at(row) for own, row in zip(self.votes, rows, strict=True)])
         user = torch.from_numpy(np.stack([np.log1p(self.known), self.idle], axis=-1))
-        statistics = torch.from_numpy(pool.statistics[rows])
+        statistics = torch.from_numpy(pool.statistics.take(rows, 0))
         shares = (weights / weights.sum(1, keepdim=True).clamp(min=1e-6))[:, None]
         habits = shares @ torch.from_numpy(pool.statistics[compared, :_HABITS])
         unusual = (statistics[..., :_HABITS] - habits).abs() * shares.sum(-1, keepdim=True)
@@ -105,6 +110,8 @@ class Audience:
 def _count_votes(pool: Pool, items: np.ndarray) -> Votes:
     affinities = pool.affinities[items].astype(np.float32)
     real = affinities > 0
-    voted, places = np.unique(pool.neighbours[items][real], return_inverse=True)
-    recent = (affinities * _FADING[: len(items), None])[real]
-    return Votes(voted, np.bincount(places, affinities[real]), np.bincount(places, recent))
+    rows, order = sort_with_order(pool.neighbours[items][real])
+    first = starts_of_runs(rows)
+    weights = affinities[real], (affinities * _FADING[: len(items), None])[real]
+    places = first.cumsum() - 1
+    return Votes(rows[first], *(np.bincount(places, own[order]) for own in weights))

@@ -27,7 +27,7 @@ class Pool:
         return len(self.packed)
 
     def content(self, rows: np.ndarray) -> Tensor:
-        return self.views.unpack(self.packed[rows])
+        return self.views.unpack(self.packed.take(rows, 0))  # faster than indexing
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}

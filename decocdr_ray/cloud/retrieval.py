@@ -9,6 +9,7 @@ import numpy as np
 
 from decocdr_ray.cloud.audience import Audience
 from decocdr_ray.models.towers import SHARPNESS
+from decocdr_ray.ragged import sort_with_order, starts_of_runs
 
 # Shares of the candidates. Items that appeal to everyone fill whatever is left.
 TOWER_SHARE = 0.4
@@ -127,10 +128,7 @@ def _first_in_scope(rows: np.ndarray, scope: Scope) -> np.ndarray:
     """The `rows` that may be given, in their order and once each."""
     if scope.shelf.allowed is not None:
         rows = rows[scope.shelf.allowed[rows]]
-    # One sort of rows packed with their places is several times faster than `np.unique`.
     both = np.concatenate([scope.barred, rows], dtype=np.int64)
-    keys = np.sort(both << 32 | np.arange(len(both)))
-    first = np.ones(len(keys), bool)
-    first[1:] = keys[1:] >> 32 != keys[:-1] >> 32
-    places = np.sort(keys[first] & 0xFFFFFFFF)
+    ordered, order = sort_with_order(both)
+    places = np.sort(order[starts_of_runs(ordered)])
     return both[places[places >= len(scope.barred)]]
