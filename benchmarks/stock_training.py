@@ -58,7 +58,7 @@ def torchrec_fused(items: int, dims: int) -> Recipe:
             keyed = torchrec.KeyedJaggedTensor(["item"], rows, lengths=lengths)
             return self.table(keyed)["item"].values()
 
-    config = torchrec.EmbeddingConfig(items, dims, "items", feature_names=["item"])
+    config = torchrec.EmbeddingConfig(items, dims, "vectors", feature_names=["item"])
     table = torchrec.EmbeddingCollection([config], device=torch.device("meta"))
     apply_optimizer_in_backward(RowWiseAdagrad, table.parameters(), {"lr": 0.03})
     towers = Sharded(table, dims)

@@ -16,10 +16,11 @@ from decocdr_ray.protocol import RecallRequest
 from decocdr_ray.storage import Location
 
 WORKER = """
-import os, socket, sys, torch
+import numpy, os, socket, sys, torch
 from decocdr_ray import Settings
 from decocdr_ray.cloud.training.first_step import train_first_step
 from decocdr_ray.cloud.training.second_step import train_second_step
+from decocdr_ray.cloud.training.towers import TowerTrainer
 from decocdr_ray.layout import RunFolder
 from decocdr_ray.storage import Location
 
@@ -27,6 +28,8 @@ folder, rank, settings = sys.argv[1], int(sys.argv[2]), Settings.model_validate_
 os.environ["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)
 torch.set_num_threads(1)
 torch.distributed.init_process_group("gloo", f"file://{folder}/meet", rank=rank, world_size=2)
+own = TowerTrainer.item_vectors
+TowerTrainer.item_vectors = lambda t: numpy.save(f"{folder}/vectors-{rank}", own(t)) or own(t)
 for step in (train_first_step, train_second_step):
     step(RunFolder(Location.of(folder)).cloud, settings, 0, lambda done: None)
     torch.distributed.barrier()
@@ -60,6 +63,8 @@ def test_two_workers_count_what_one_worker_counts(
     logs = Logs((str(synthetic.events),), (str(synthetic.items),), (), synthetic.target)
     run = train_with_two(logs, quick_settings(device={"meta_steps": 2}))
     two, one = (open_recaller(r.cloud).model.pool for r in (run, fitted_run))
+    assert np.array_equal(two.packed, one.packed)
+    assert np.array_equal(two.vectors, np.load(f"{run.root.path}/vectors-1.npy"))
     np.testing.assert_allclose(two.statistics, one.statistics, atol=1e-4)
     complete = one.affinities[:, -1] == 0  # no worker had to leave a neighbour out
     assert one.affinities[complete].any()

@@ -44,8 +44,11 @@ def exchange(rows: Tensor, values: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Each worker's row numbers with their [rows, dims] values, sent as one message."""
     if size() == 1:
         return [(rows, values)]
-    parts = _gather(torch.column_stack([rows.int().view(torch.float32), values]))
-    return [(part[:, 0].view(torch.int32).long(), part[:, 1:]) for part in parts]
+    dims, found = values.shape[1], []
+    for part in _gather(torch.cat([rows.int().view(torch.float32), values.flatten()])):
+        count = len(part) // (dims + 1)
+        found.append((part[:count].view(torch.int32).long(), part[count:].view(count, dims)))
+    return found
 
 
 def _gather(rows: Tensor) -> list[Tensor]:
