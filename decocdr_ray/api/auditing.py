@@ -76,9 +76,13 @@ def audit(
 @contextmanager
 def _backend(run: RunFolder, settings: Settings, address: str | None) -> Iterator[Backend]:
     if not (address or os.environ.get("RAY_ADDRESS")):
+        from threadpoolctl import threadpool_limits
+
         from decocdr_ray.backend import InProcess
 
-        yield InProcess()
+        # The matrices are small, and three libraries' thread pools would fight over the cores.
+        with threadpool_limits(1):
+            yield InProcess()
         return
     from decocdr_ray.distributed.backend import OnRay
     from decocdr_ray.distributed.runtime import ray_session
