@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
 from scipy import sparse
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+from threadpoolctl import threadpool_limits
 
 from decocdr_ray.evaluation.baselines.coded import Coded, Scorer
 from decocdr_ray.evaluation.baselines.tuning import Baseline, Context, Options
