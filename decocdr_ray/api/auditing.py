@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from decocdr_ray.api.inputs import Input, PathLike, open_logs, ray_log
+from decocdr_ray.api.inputs import Input, PathLike, check_target, open_logs, ray_log
 from decocdr_ray.api.results_folder import scratch_in, write_json
 from decocdr_ray.errors import DecocdrError
 from decocdr_ray.layout import RunFolder
@@ -47,8 +47,7 @@ def audit(
     from decocdr_ray.evaluation.protocol import Protocol
 
     settings, protocol = settings or Settings(), checked(Protocol, {"cut": cut, "seed": seed})
-    if not target:
-        raise DecocdrError("the target is empty; `decocdr inspect` lists the domains")
+    check_target(target)
     if len(epsilons) > 6 or not all(0 < epsilon <= 20 for epsilon in epsilons):
         raise DecocdrError("an audit takes up to six values of ε, above 0 and at most 20")
     folder = Location.of(out)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from decocdr_ray.api.inputs import Input, PathLike, open_logs, ray_log
+from decocdr_ray.api.inputs import Input, PathLike, check_target, open_logs, ray_log
 from decocdr_ray.api.results_folder import scratch_in, write_json
 from decocdr_ray.api.run import STAGES
 from decocdr_ray.errors import DecocdrError
@@ -130,8 +130,7 @@ def _bench(
     from decocdr_ray.evaluation.protocol import Protocol
 
     settings, protocol = settings or Settings(), checked(Protocol, options)
-    if not target:
-        raise DecocdrError("the target is empty; `decocdr inspect` lists the domains")
+    check_target(target)
     if protocol.top > (k := settings.feedback.slate_size):
         raise DecocdrError(f"top is {protocol.top}, and a slate has only {k} items")
     events, items, profiles, truth = inputs

@@ -5,7 +5,14 @@ from __future__ import annotations
 import tempfile
 from typing import TYPE_CHECKING
 
-from decocdr_ray.api.inputs import Input, PathLike, check_training_seed, open_logs, ray_log
+from decocdr_ray.api.inputs import (
+    Input,
+    PathLike,
+    check_target,
+    check_training_seed,
+    open_logs,
+    ray_log,
+)
 from decocdr_ray.api.run import Run
 from decocdr_ray.destination import check_free, new_run
 from decocdr_ray.errors import DecocdrError
@@ -47,8 +54,7 @@ def fit(
     settings = settings or Settings()
     if seed is not None:
         check_training_seed(seed)
-    if not target:
-        raise DecocdrError("the target is empty; `decocdr inspect` lists the domains")
+    check_target(target)
     if until not in (None, *STAGE_KINDS):
         raise DecocdrError(f"unknown stage {until!r}; the stages are {', '.join(STAGE_KINDS)}")
     place = Location.of(out)

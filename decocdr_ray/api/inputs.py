@@ -22,6 +22,11 @@ PathLike = str | os.PathLike[str]
 Input = Any
 
 
+def check_target(target: str) -> None:
+    if not target:
+        raise DecocdrError("the target is empty; `decocdr inspect` lists the domains")
+
+
 def check_training_seed(seed: int) -> None:
     if not 0 <= seed < 2**63:
         raise DecocdrError(f"the seed must be from 0 to 2**63 - 1, not {seed}")

@@ -26,7 +26,7 @@ def build_index(vectors: np.ndarray, queries: np.ndarray, k: int) -> faiss.Index
     if np.isin(exact, likely).mean() > 0.5:
         _fill_by_scores(index, vectors, queries, likely)
     else:
-        index.cp.niter, index.cp.spherical = 8, True
+        index.cp.niter = 8
         index.train(vectors[:: max(1, items // (_POINTS_PER_LIST * index.nlist))])
         index.add(vectors)
 

@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from decocdr_ray.accelerator import put
 from decocdr_ray.cloud.log import Histories, History
 from decocdr_ray.cloud.pool import Pool
 from decocdr_ray.models.metacdr.inputs import Events
@@ -45,8 +46,8 @@ class Candidates:
 
     def loss(self, scores: Tensor, episodes: np.ndarray) -> Tensor:
         """Eq. 13 and Eq. 15 as a softmax: [..., episodes] from [..., episodes, candidates]."""
-        log_weights = torch.from_numpy(self.log_weights[episodes]).to(scores.device)
-        wanted = log_weights[:, :POSITIVES] > _UNUSED
+        log_weights = put(self.log_weights[episodes])
+        wanted = put(self.used[episodes, :POSITIVES])
         log_chances = (scores + log_weights).log_softmax(-1)[..., :POSITIVES]
         return -(log_chances * wanted).sum(-1) / wanted.sum(-1)
 

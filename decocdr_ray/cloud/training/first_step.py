@@ -146,7 +146,7 @@ def _train_ranker(
     ranker.scorer.linear.weight.data[0, 0] = ranker.standardize.scale[0]
 
     def losses(batch: np.ndarray) -> Tensor:
-        return episodes.candidates.loss(ranker(put(episodes.features[batch]).float()), batch)
+        return episodes.candidates.loss(ranker(put(_features(episodes, batch))), batch)
 
     everything = np.arange(len(episodes))
     users = scored.users(everything)
